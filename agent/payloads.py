@@ -11,6 +11,7 @@ from agent.findings import Finding
 from agent.life.tracker import Outlook
 from agent.monitoring.reading import Reading
 from agent.monitoring.verdict import Verdict
+from firmware_bridge.machine.kinematics import Kinematics
 from firmware_bridge.samples import Floats
 
 SCHEMA_VERSION = 1
@@ -68,6 +69,14 @@ def _rounded(value: Any) -> Any:
     if isinstance(value, list):
         return [_rounded(item) for item in value]
     return round(value, 2) if isinstance(value, float) else value
+
+
+def fault_frequencies(kinematics: Kinematics, rpm: float | None) -> list[Payload]:
+    return [
+        {"fault": s.fault, "component": s.component, "frequency_hz": round(s.order * rpm / 60, 3)}
+        for s in kinematics.signatures
+        if rpm
+    ]
 
 
 def life_fields(outlook: Outlook) -> Payload:

@@ -8,7 +8,7 @@ from scipy import stats
 
 from benchmarks.common import copy_of, parser_with_data, print_table, run_for_json
 from firmware_bridge.recordings.snapshots import read_snapshots
-from firmware_bridge.recordings.table import read_table
+from firmware_bridge.tables.table import read_table
 
 QUANTILES = np.array([0.1, 0.5, 0.9])
 FIRST_SCORED = 30

@@ -9,7 +9,7 @@ from sklearn import metrics
 from agent.models.bundle import parse_bundle
 from agent.models.model import Model
 from benchmarks.common import copy_of, print_means
-from firmware_bridge.recordings.table import read_table
+from firmware_bridge.tables.table import read_table
 from trainer.discovery import embedding
 from trainer.discovery.clustering import cluster
 from trainer.discovery.discover import Discovery, windows_of

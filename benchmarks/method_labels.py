@@ -12,7 +12,7 @@ from sklearn.model_selection import cross_val_predict
 from sklearn.preprocessing import minmax_scale
 
 from benchmarks.common import print_means, print_table
-from firmware_bridge.recordings.table import read_table
+from firmware_bridge.tables.table import read_table
 from trainer.labels.repairer import LabelRepairer
 from trainer.labels.table_repair import cut_samples, repair_rows
 from trainer.site.clips import load_clips, open_clips

@@ -16,7 +16,7 @@ from agent.models.model import Model
 from benchmarks.common import copy_of, print_means
 from firmware_bridge.recordings.recording import open_recording
 from firmware_bridge.recordings.snapshots import read_snapshots
-from firmware_bridge.recordings.table import read_table
+from firmware_bridge.tables.table import read_table
 from tests.machines import write_table
 from trainer.loop import choose_device, fit, in_batches, random_batches
 from trainer.settings import TrainingSettings

@@ -5,7 +5,7 @@ from collections import Counter
 from pathlib import Path
 
 from benchmarks.common import parser_with_data, print_table, run_for_json
-from firmware_bridge.recordings.table import read_table
+from firmware_bridge.tables.table import read_table
 
 SPEED_ERRORS = (1.0, 1.02, 0.98)
 

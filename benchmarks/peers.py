@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from torch import nn
 
 from firmware_bridge.recordings.recording import open_recording
-from firmware_bridge.recordings.table import Entry, read_table
+from firmware_bridge.tables.table import Entry, read_table
 
 FRAME = 2048
 HIGHEST_RATE_HZ = 12_800

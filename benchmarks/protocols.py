@@ -15,7 +15,7 @@ from agent.models.model import Model
 from benchmarks.common import parser_with_data, print_table
 from benchmarks.peers import PEERS, read_seconds, with_noise
 from firmware_bridge.recordings.recording import open_recording
-from firmware_bridge.recordings.table import read_table
+from firmware_bridge.tables.table import read_table
 from tests.machines import write_table
 from trainer.evaluation import evaluate
 from trainer.scores import Confusion

@@ -8,7 +8,7 @@ import numpy as np
 
 from agent.models.model import Model
 from agent.monitoring.monitor import Monitor
-from agent.monitoring.recordings import judge_recording
+from agent.monitoring.recordings import judge_recordings
 from agent.monitoring.settings import AssetSettings
 from agent.monitoring.verdict import State
 from benchmarks.common import print_table
@@ -44,8 +44,10 @@ def diagnose(model, stages, faults, seed):
     duration_s = WINDOWS * Monitor(asset, model).window_length(rate_hz) / rate_hz
     simulator = Simulator(kinematics, rpm, rate_hz, seed, resonance_range_hz=ranges.resonance_hz)
     samples = simulator.read(duration_s, Condition(rpm, rng.uniform(0, 100), severities))
-    recording = Recording(Path("simulated"), rate_hz, ("0",), tuple(samples), (1.0,))
-    findings = judge_recording(recording, asset, model, []).verdict.findings
+    recording = Recording(
+        Path("simulated"), rate_hz, ("0",), tuple(samples), (1.0,), samples.shape[1]
+    )
+    findings = judge_recordings(iter([recording]), 1, asset, model, [])[0].verdict.findings
     return {(s.fault, s.component) for s in severities}, {(f.fault, f.component) for f in findings}
 
 

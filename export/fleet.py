@@ -1,6 +1,7 @@
 """Sending signed orders to devices, and following what they do with them."""
 
 import hashlib
+import json
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -82,16 +83,25 @@ class Fleet:
     def _listen(self, wait_s: float) -> bool:
         """Returns whether retained messages are still coming."""
         retained = False
-        for incoming, payload in self._client.messages(wait_s):
+        for incoming in self._client.messages(wait_s):
             _, device, kind = incoming.topic.split("/")
+            payload = _json_object(incoming.payload)
             retained |= incoming.retained
-            if kind == "status":
+            if kind == "status" and payload:
                 (self.offline.discard if payload.get("online") else self.offline.add)(device)
             elif isinstance(payload.get("orders"), dict) and isinstance(
                 payload.get("groups"), list
             ):
                 self.reports[device] = payload
         return retained
+
+
+def _json_object(content: bytes) -> dict[str, Any]:
+    try:
+        payload = json.loads(content)
+    except (ValueError, RecursionError):
+        return {}
+    return payload if isinstance(payload, dict) else {}
 
 
 def _topic_of(order: Order) -> str:

@@ -73,8 +73,8 @@ def roll_out(
     return [device for device in members if device not in online]
 
 
-def command(fleet: Fleet, devices: list[str], timeout_s: float, **fields: object) -> None:
-    """Commands are not kept for later: each online device gets one. Raises OrderRefusedError."""
+def command(fleet: Fleet, devices: list[str], timeout_s: float, **fields: object) -> dict[str, str]:
+    """Returns each device's order id. Commands are not kept for later. Raises OrderRefusedError."""
     away = [d for d in devices if d in fleet.offline or d not in fleet.reports]
     sent = {
         device: fleet.send(
@@ -86,6 +86,7 @@ def command(fleet: Fleet, devices: list[str], timeout_s: float, **fields: object
     _require_success(fleet, sent, timeout_s)
     if away:
         raise OrderRefusedError(f"not online, so not done: {_some(away)}")
+    return sent
 
 
 def require_members(fleet: Fleet, group: str) -> list[str]:

@@ -16,6 +16,9 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from firmware_bridge.errors import InputError
+from firmware_bridge.text_files import read_text_file
+
+_LIMIT_MB = 1
 
 
 class Settings(BaseModel):
@@ -38,7 +41,8 @@ class Settings(BaseModel):
         for key in given:
             if key not in known and key not in cls.model_fields:
                 raise ValueError(f"unknown key '{key}'; {suggest(str(key), known)}")
-        return given
+        # A key with nothing after it, as when its lines are commented out, is one left out.
+        return {key: value for key, value in given.items() if value is not None}
 
 
 SettingsT = TypeVar("SettingsT", bound=Settings)
@@ -79,11 +83,11 @@ def parse_settings(
 
 
 def load_settings(kind: type[SettingsT], path: Path) -> SettingsT:
+    # Text copied from a web page or a mail has no-break spaces.
+    text = read_text_file(path, _LIMIT_MB).replace("\xa0", " ")
     try:
-        with path.open("rb") as file:
-            given = YAML(typ="safe", pure=True).load(file)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
-    except YAMLError as error:
-        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
+        given = YAML(typ="safe", pure=True).load(text)
+    except (YAMLError, ValueError, RecursionError) as error:
+        cause = " ".join(str(error).replace('in "<unicode string>", ', "at ").split())
+        raise InputError(f"{path} is not valid YAML: {cause}") from error
     return parse_settings(kind, {} if given is None else given, str(path), path.resolve().parent)

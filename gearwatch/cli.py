@@ -17,6 +17,7 @@ COMMANDS = {
     "run": "run the agent",
     "record": "save a stream and add it to a data-set table",
     "watch": "follow the fleet in a terminal",
+    "dashboard": "follow the fleet in a browser",
     "train": "train a model from a data-set table",
     "labels": "find and mend wrong labels",
     "discover": "find groups in recordings that have no labels",
@@ -28,11 +29,16 @@ COMMANDS = {
     "rollback": "return to an earlier model",
     "repaired": "start a new baseline and life",
     "mute": "pause alarms for a set time",
+    "capture": "fetch a waveform from a device",
 }
 
-_EXTRA_OF_LIBRARY = {"amqtt": "demo"} | dict.fromkeys(
-    ("joblib", "matplotlib", "onnx", "PyEMD", "pywt", "sklearn", "threadpoolctl", "torch"), "train"
-)
+_LIBRARIES_OF_EXTRA = {
+    "dashboard": ("flask", "waitress"),
+    "demo": ("amqtt",),
+    "formats": ("mat73", "nptdms", "pyuff"),
+    "reports": ("jinja2", "markupsafe", "plotly"),
+    "train": ("joblib", "onnx", "PyEMD", "pywt", "sklearn", "threadpoolctl", "torch"),
+}
 
 
 def main(words: list[str] | None = None) -> int:
@@ -48,10 +54,13 @@ def main(words: list[str] | None = None) -> int:
     except GearwatchError as error:
         return _fail(str(error))
     except ModuleNotFoundError as error:
-        extra = _EXTRA_OF_LIBRARY.get((error.name or "").partition(".")[0])
+        library = (error.name or "").partition(".")[0]
+        extra = next((e for e, names in _LIBRARIES_OF_EXTRA.items() if library in names), None)
         if extra is None:
             raise
-        return _fail(f"{error.name} is missing; in the gearwatch folder: pip install '.[{extra}]'")
+        # What a whole command needs comes in one extra, whichever library is missed first.
+        extra = words[0] if words[0] in _LIBRARIES_OF_EXTRA else extra
+        return _fail(f"{library} is missing; in the gearwatch folder: pip install '.[{extra}]'")
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:

@@ -10,7 +10,7 @@ from agent.life.tracker import Outlook
 from agent.monitoring.verdict import State
 from firmware_bridge.atomic_file import replacing
 from firmware_bridge.errors import InputError
-from firmware_bridge.recordings.table import Row
+from firmware_bridge.tables.table import Row
 
 _SHADES = {State.WARNING: "#fde9b0", State.ALARM: "#f3a6a0"}
 _INK = "#1f5fa8"

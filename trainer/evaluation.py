@@ -10,7 +10,7 @@ from agent.monitoring.monitor import Monitor
 from agent.monitoring.recordings import assess, asset_of
 from firmware_bridge.errors import InputError
 from firmware_bridge.recordings.recording import open_recording
-from firmware_bridge.recordings.table import read_table, require_labels
+from firmware_bridge.tables.table import read_recordings, require_labels
 from trainer.provenance import TrainingData, describe
 from trainer.scores import Confusion
 
@@ -31,7 +31,7 @@ class Evaluation:
 
 def evaluate(model: Model, table: Path) -> Evaluation:
     """One label per window, with no memory of earlier ones. Raises InputError."""
-    rows = read_table(table)
+    rows = read_recordings(table)
     training = TrainingData.of(model.card.provenance.get("recordings", []))
     classes = model.card.site.classes if model.card.site else ()
     truth, predicted = [], []

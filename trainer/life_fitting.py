@@ -13,7 +13,7 @@ from agent.models.model import Model
 from agent.monitoring.monitor import Monitor
 from agent.monitoring.recordings import asset_of, replay_life
 from firmware_bridge.errors import InputError
-from firmware_bridge.recordings.table import read_table
+from firmware_bridge.tables.table import read_table
 from trainer.progress import progress
 
 Values = NDArray[np.float64]

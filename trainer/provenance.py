@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from firmware_bridge.recordings.recording import Recording
-from firmware_bridge.recordings.table import Entry
+from firmware_bridge.tables.table import Entry
 
 
 def describe(entry: Entry, recording: Recording) -> dict[str, Any]:

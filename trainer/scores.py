@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from firmware_bridge.recordings.table import HEALTHY
+from firmware_bridge.tables.table import HEALTHY
 
 
 @dataclass(frozen=True)

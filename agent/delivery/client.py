@@ -1,10 +1,8 @@
 """A connection for commands, which send a little and then read the answers."""
 
-import json
 import queue
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
 
 from agent.delivery.connection import Identity, Incoming
 from agent.delivery.link import BrokerLink
@@ -13,37 +11,41 @@ from agent.delivery.settings import MqttSettings
 from firmware_bridge.errors import InputError
 
 _CONNECT_S = 10.0
-_QUEUED_MESSAGES = 50_000
+_QUEUED_MESSAGES = 2000
 
 
 class BrokerClient:
-    def __init__(self, settings: MqttSettings, subscriptions: tuple[str, ...]) -> None:
+    def __init__(self, settings: MqttSettings, identity: Identity) -> None:
         self._incoming: queue.Queue[Incoming] = queue.Queue(_QUEUED_MESSAGES)
-        identity = Identity(subscriptions=subscriptions)
+        self._closed = False
         self.link = BrokerLink(settings, identity, Outbox(), self._receive)
 
     def _receive(self, incoming: Incoming) -> None:
-        with suppress(queue.Full):
-            self._incoming.put_nowait(incoming)
+        """Waiting for the reader leaves a rush of messages with the broker, and drops none."""
+        while not self._closed:
+            with suppress(queue.Full):
+                self._incoming.put(incoming, timeout=0.1)
+                return
 
-    def messages(self, wait_s: float) -> Iterator[tuple[Incoming, dict[str, Any]]]:
-        """The JSON objects that are waiting, or that come first within `wait_s`."""
-        with suppress(queue.Empty):
-            waiting = [self._incoming.get(timeout=wait_s)]
-            waiting += [self._incoming.get_nowait() for _ in range(self._incoming.qsize())]
-            for incoming in waiting:
-                try:
-                    payload = json.loads(incoming.payload)
-                except (ValueError, RecursionError):
-                    continue
-                if isinstance(payload, dict):
-                    yield incoming, payload
+    def messages(self, wait_s: float) -> list[Incoming]:
+        """Those that are waiting, or that come first within `wait_s`."""
+        try:
+            first = self._incoming.get(timeout=wait_s)
+        except queue.Empty:
+            return []
+        return [first, *(self._incoming.get_nowait() for _ in range(self._incoming.qsize()))]
+
+    def close(self) -> None:
+        self._closed = True
+        self.link.close()
 
 
 @contextmanager
-def connected(settings: MqttSettings, subscriptions: tuple[str, ...]) -> Iterator[BrokerClient]:
+def connected(
+    settings: MqttSettings, subscriptions: tuple[str, ...], news_only: tuple[str, ...] = ()
+) -> Iterator[BrokerClient]:
     """Raises InputError if the first connection fails; later ones are retried."""
-    client = BrokerClient(settings, subscriptions)
+    client = BrokerClient(settings, Identity(subscriptions=subscriptions, news_only=news_only))
     link = client.link
     link.start()
     try:
@@ -55,4 +57,4 @@ def connected(settings: MqttSettings, subscriptions: tuple[str, ...]) -> Iterato
             raise InputError(f"{problem}; check --broker, and that the broker runs")
         yield client
     finally:
-        link.close()
+        client.close()

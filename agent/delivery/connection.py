@@ -14,11 +14,14 @@ from typing import Any, NamedTuple
 
 import paho.mqtt.client as mqtt
 from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode, MQTTProtocolVersion
+from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
+from paho.mqtt.subscribeoptions import SubscribeOptions
 
 from agent.delivery.message_store import Message
 from agent.delivery.settings import MqttSettings
+from agent.delivery.topics import ROOT
 
 # HiveMQ allows 10 unacknowledged messages, and paho does not apply a broker's limit.
 _MOST_IN_FLIGHT = 10
@@ -37,6 +40,12 @@ class Identity:
     client_id: str = ""
     will: Message | None = None
     subscriptions: tuple[str, ...] = ()
+    news_only: tuple[str, ...] = ()
+    """Those subscriptions whose retained messages are not wanted. Only MQTT 5 can say so."""
+
+    @property
+    def follows_fleet(self) -> bool:
+        return any(name.startswith(f"{ROOT}/+") for name in self.subscriptions)
 
 
 class Incoming(NamedTuple):
@@ -89,7 +98,9 @@ class Connection:
             client.tls_set_context(context)
         if identity.will:
             client.will_set(identity.will.topic, identity.will.payload, qos=1, retain=True)
-        client.connect(*settings.address, settings.keepalive_s)
+        self._is_version_5 = version == MQTTProtocolVersion.MQTTv5
+        wishes = _wide_window() if self._is_version_5 and identity.follows_fleet else None
+        client.connect(*settings.address, settings.keepalive_s, properties=wishes)
         connected = client.socket()
         if not isinstance(connected, socket.socket):
             raise ConnectionError("the broker closed the connection")
@@ -111,7 +122,7 @@ class Connection:
             return
         if not self._in_flight:
             self._heard_at = time.monotonic()
-        sent = self._client.publish(message.topic, message.payload, 1, message.lane is None)
+        sent = self._client.publish(message.topic, message.payload, 1, message.retained)
         self._check(sent.rc)
         self._in_flight[sent.mid] = message
 
@@ -165,8 +176,13 @@ class Connection:
         self._most_in_flight = min(_MOST_IN_FLIGHT, limit)
         self._largest_packet = getattr(properties, "MaximumPacketSize", self._largest_packet)
         if self._identity.subscriptions:
-            topics = [(topic, 1) for topic in self._identity.subscriptions]
+            topics = [(topic, self._options(topic)) for topic in self._identity.subscriptions]
             self._first_subscription = self._client.subscribe(topics)[1]
+
+    def _options(self, topic: str) -> Any:
+        if self._is_version_5 and topic in self._identity.news_only:
+            return SubscribeOptions(1, retainHandling=SubscribeOptions.RETAIN_DO_NOT_SEND)
+        return 1
 
     def _subscribed(self, _c: Any, _u: Any, mid: int, reasons: list[ReasonCode], _p: Any) -> None:
         if mid != self._first_subscription:
@@ -179,3 +195,10 @@ class Connection:
         self._heard_at = time.monotonic()
         if message := self._in_flight.pop(mid, None):
             self._on_answer(message, str(reason) if reason.is_failure else None)
+
+
+def _wide_window() -> Properties:
+    """Else Mosquitto sends 20 messages, queues 1,000, and drops a large fleet's other states."""
+    properties = Properties(PacketTypes.CONNECT)
+    properties.ReceiveMaximum = 2**16 - 1
+    return properties

@@ -18,6 +18,7 @@ _log = logging.getLogger(__name__)
 
 _RETRY_S = (0.25, 10.0)
 _REFUSED_RETRY_S = 60.0
+_IDLE_S = 0.5
 
 
 class BrokerLink:
@@ -58,20 +59,27 @@ class BrokerLink:
         return self._thread.is_alive()
 
     def also_subscribe(self, topics: set[str]) -> None:
-        """Takes effect at the next `flush`, in place of those asked for before."""
-        self._further_topics = frozenset(topics)
+        """In place of those asked for before."""
+        if topics != self._further_topics:
+            self._further_topics = frozenset(topics)
+            self._wake()
 
     def flush(self) -> None:
         """Store what has been put in the outbox, and send it."""
         self.outbox.commit()
+        if self.outbox.has_news:
+            self._wake()
+
+    def _wake(self) -> None:
         with suppress(BlockingIOError):
             self._wake_writer.send(b"!")
 
     def close(self, grace_s: float = 2.0) -> None:
         """Send what can be sent within `grace_s`; the rest stays in the outbox."""
         self._close_by = time.monotonic() + grace_s
+        self.outbox.commit()
         self._closing.set()
-        self.flush()
+        self._wake()
         self._thread.join(grace_s + 0.5)
         self.outbox.close()
         if not self._thread.is_alive():
@@ -100,7 +108,20 @@ class BrokerLink:
             self._closing.wait(delay_s)
             delay_s = min(2 * delay_s, _RETRY_S[1])
 
+    def _require_version(self) -> None:
+        """Some older brokers hang on MQTT 5's properties, so ask without them first."""
+        probe = Connection(
+            self._settings, Identity(), self._version, self._answered, self._on_message
+        )
+        try:
+            while not (probe.accepted or self._closing.is_set()):
+                probe.exchange(self._wake_reader, _IDLE_S)
+        finally:
+            probe.close(cleanly=probe.accepted)
+
     def _serve(self) -> None:
+        if self._identity.follows_fleet and self._version == MQTTProtocolVersion.MQTTv5:
+            self._require_version()
         connection = Connection(
             self._settings, self._identity, self._version, self._answered, self._on_message
         )
@@ -109,7 +130,7 @@ class BrokerLink:
             self._retry_everything()
             while not (self._closing.is_set() and (drained or time.monotonic() > self._close_by)):
                 skipping = connection.has_room and self.outbox.has_unread
-                connection.exchange(self._wake_reader, 0 if skipping else 0.5)
+                connection.exchange(self._wake_reader, 0 if skipping else _IDLE_S)
                 self._note_progress(connection)
                 closing = self._closing.is_set()
                 while connection.has_room and (message := self.outbox.take(self._blocked)):

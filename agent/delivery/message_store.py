@@ -19,6 +19,7 @@ class Lane(Enum):
 
     EVENTS = "events"
     TELEMETRY = "telemetry"
+    CAPTURES = "captures"
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,10 @@ class Message:
     lane: Lane | None = None
     """None for a retained state, of which only the newest matters."""
     number: int = 0
+
+    @property
+    def retained(self) -> bool:
+        return self.lane in (None, Lane.CAPTURES)
 
 
 class MessageStore:

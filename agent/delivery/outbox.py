@@ -19,7 +19,9 @@ from agent.delivery.message_store import Lane, Message, MessageStore
 _log = logging.getLogger(__name__)
 
 _MOST_UNSAVED = 20_000
-_READ_AHEAD = 200
+_MOST_UNSAVED_PIECES = 600
+_READ_AHEAD = dict.fromkeys(Lane, 200) | {Lane.CAPTURES: 16}
+_REMOVALS_WORTH_A_WRITE = 200
 _DISK_RETRY_S = 5.0
 _NUMBER, _BACKLOG, _DROPPED = "number", "backlog", "dropped"
 
@@ -70,7 +72,9 @@ class Outbox:
         with self._lock:
             number = self.count(_NUMBER)
             self._unsaved[lane][number] = Message(topic, payload, lane, number)
-            if sum(map(len, self._unsaved.values())) > _MOST_UNSAVED:
+            counts = {lane: len(waiting) for lane, waiting in self._unsaved.items()}
+            too_many_pieces = self._retry_at and counts[Lane.CAPTURES] > _MOST_UNSAVED_PIECES
+            if too_many_pieces or sum(counts.values()) > _MOST_UNSAVED:
                 victims = next(self._unsaved[ln] for ln in reversed(Lane) if self._unsaved[ln])
                 del victims[next(iter(victims))]
                 self._counters[_DROPPED] += 1
@@ -79,7 +83,9 @@ class Outbox:
         """Removals wait for the next message, so an idle moment costs the flash no write."""
         with self._lock:
             removals = sum(map(len, self._acknowledged.values()))
-            due = any(self._unsaved.values()) or removals >= (1 if closing else _READ_AHEAD)
+            due = any(self._unsaved.values()) or removals >= (
+                1 if closing else _REMOVALS_WORTH_A_WRITE
+            )
             if not due or (time.monotonic() < self._retry_at and not closing):
                 return
             if self._store is None:
@@ -91,7 +97,7 @@ class Outbox:
                     self._fail(error)
 
     def take(self, blocked_topics: Container[str]) -> Message | None:
-        """The next message to send: current states, then events, then telemetry."""
+        """The next message to send: current states, then each lane in turn."""
         with self._lock:
             for topic in self._unsent_states:
                 if topic not in blocked_topics:
@@ -110,6 +116,11 @@ class Outbox:
     @property
     def has_unread(self) -> bool:
         return not all(self._read_to_end.values())
+
+    @property
+    def has_news(self) -> bool:
+        """Whether there is anything that `take` has not yet come to."""
+        return bool(self._unsent_states or self._retry_at) or self.has_unread
 
     def acknowledge(self, message: Message) -> None:
         with self._lock:
@@ -136,15 +147,15 @@ class Outbox:
         messages = []
         if self._store and not self._read_to_end[lane]:
             try:
-                messages = self._store.after(lane, self._cursors[lane], _READ_AHEAD)
+                messages = self._store.after(lane, self._cursors[lane], _READ_AHEAD[lane])
             except sqlite3.Error as error:
                 self._fail(error)
                 if not self._retry_at:  # it has been moved to a sound file
                     return []
-        self._read_to_end[lane] = len(messages) < _READ_AHEAD
+        self._read_to_end[lane] = len(messages) < _READ_AHEAD[lane]
         if not messages and self._retry_at:
             unsaved = (m for m in self._unsaved[lane].values() if m.number > self._cursors[lane])
-            messages = list(islice(unsaved, _READ_AHEAD))
+            messages = list(islice(unsaved, _READ_AHEAD[lane]))
         if messages:
             self._cursors[lane] = messages[-1].number
         return messages[::-1]

@@ -5,6 +5,7 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
+from agent.captures.asset_captures import AssetCaptures
 from agent.live.asset_publisher import AssetPublisher
 from agent.live.config import AssetConfig
 from agent.live.process_values import ProcessValue
@@ -13,10 +14,10 @@ from agent.live.source_reader import Arrival, SourceReader
 from agent.live.state_folder import StateFolder
 from agent.models.model import Model
 from agent.models.site_head import Opinion
-from agent.monitoring.monitor import Monitor
+from agent.monitoring.monitor import Assessment, Monitor
 from agent.monitoring.reading import Measurement, Reading
 from agent.monitoring.verdict import State, Verdict
-from firmware_bridge.errors import GearwatchError
+from firmware_bridge.errors import GearwatchError, OrderRefusedError
 
 _log = logging.getLogger(__name__)
 
@@ -40,12 +41,14 @@ class LiveAsset:
         model: Model,
         reader: SourceReader,
         publisher: AssetPublisher,
+        captures: AssetCaptures,
         folder: StateFolder,
     ) -> None:
         self.name = name
         self.monitor = Monitor(config, model)
         self.reader = reader
         self.publisher = publisher
+        self.captures = captures
         self._config = config
         self._folder = folder
         tachometer, timeout_s = config.tachometer, config.topic_timeout_s
@@ -57,6 +60,7 @@ class LiveAsset:
         self.process_values = [value for value in (self._speed, self._load) if value]
         self._unsuitable: str | None = None
         self._latest: tuple[Verdict, Reading | None, float] | None = None
+        self._judged: Assessment | None = None
         self._save_at = time.monotonic() + _SAVE_EVERY_S
         folder.load(f"asset-{name}", self._restore)
 
@@ -96,6 +100,9 @@ class LiveAsset:
         verdict, reading = assessment.verdict, assessment.reading
         if self._latest and verdict.has_baseline and not self._latest[0].has_baseline:
             self._save_at = 0.0
+        self.captures.recorder.see(pending.measurement.window, pending.unix_s)
+        self.captures.note(verdict, reading, model.id)
+        self._judged = assessment
         self._publish(verdict, reading, pending.unix_s)
         if not reading.dead_sensor:
             self.publisher.telemetry(reading, verdict, pending.unix_s)
@@ -111,12 +118,26 @@ class LiveAsset:
         if problem := self._watch.problem(self.reader.heard_at, self.reader.problem):
             self._lose_signal(problem)
         elif problem := self._watch.starved():
+            self._lose_windows()
             self._publish(self.monitor.without_signal(problem), None, time.time())
         elif self._latest and self.publisher.repeat_is_due:
             self._publish(*self._latest)
 
+    def capture(self, order_id: str) -> None:
+        """Raises OrderRefusedError."""
+        if self._judged is None:
+            reason = self._latest and self._latest[0].reason
+            raise OrderRefusedError(
+                f"{self.name} has no window to capture: {reason or 'wait for one'}"
+            )
+        self.captures.begin(
+            self._judged.verdict, self._judged.reading, self.monitor.model.id, order_id
+        )
+
     def repaired(self) -> None:
         self.monitor.forget()
+        self._lose_windows()
+        self.captures.standing = {}
         self._publish(Verdict(State.LEARNING, []), None, time.time())
         self.publisher.life(self.monitor.outlook(), time.time())
         self._save_at = 0.0
@@ -124,18 +145,25 @@ class LiveAsset:
     def save_if_due(self, closing: bool = False) -> None:
         if closing or time.monotonic() >= self._save_at:
             self._save_at = time.monotonic() + _SAVE_EVERY_S
-            content = self.monitor.to_json() | {"announced": self.publisher.announced}
-            self._folder.save(f"asset-{self.name}", content)
+            said = {"announced": self.publisher.announced, "captured": self.captures.standing}
+            self._folder.save(f"asset-{self.name}", self.monitor.to_json() | said)
 
     def _restore(self, saved: dict[str, Any]) -> None:
         self.monitor.restore(saved)
         self.publisher.announced = saved["announced"]
+        self.captures.standing = saved["captured"]
+
+    def _lose_windows(self) -> None:
+        self._judged = None
+        self.captures.recorder.interrupt()
 
     def _lose_signal(self, reason: str) -> None:
         self.monitor.interrupt()
+        self._lose_windows()
         self._publish(self.monitor.without_signal(reason), None, time.time())
 
     def _publish(self, verdict: Verdict, reading: Reading | None, unix_s: float) -> None:
         self._latest = verdict, reading, unix_s
-        if self.publisher.verdict(verdict, reading, self.monitor.model.id, unix_s):
+        capture_id = self.captures.standing.get("id")
+        if self.publisher.verdict(verdict, reading, self.monitor.model.id, capture_id, unix_s):
             self._save_at = 0.0

@@ -40,18 +40,30 @@ class AssetPublisher:
         self._mute_ends_at, self._repeat_at = time.monotonic() + duration_s, 0.0
 
     def verdict(
-        self, verdict: Verdict, reading: Reading | None, model_id: str, unix_s: float
+        self,
+        verdict: Verdict,
+        reading: Reading | None,
+        model_id: str,
+        capture_id: str | None,
+        unix_s: float,
     ) -> bool:
         """Returns whether it was an event."""
         findings = [(finding.key, finding.severe) for finding in verdict.findings]
-        shown = (verdict.state, verdict.reason, verdict.has_baseline, model_id, findings)
+        shown = (
+            verdict.state,
+            verdict.reason,
+            verdict.has_baseline,
+            model_id,
+            capture_id,
+            findings,
+        )
         if shown == self._shown and not self.repeat_is_due:
             return False
         self._shown, self._repeat_at = shown, time.monotonic() + REPEAT_S
         muted_s = (self._mute_ends_at or 0.0) - time.monotonic()
         if muted_s <= 0:
             self._mute_ends_at = None
-        fields = payloads.verdict_fields(verdict, reading, model_id)
+        fields = payloads.verdict_fields(verdict, reading, model_id) | {"capture": capture_id}
         now = {"state": verdict.state.word, "fault": verdict.fault}
         held_back = muted_s > 0 and verdict.state in (State.WARNING, State.ALARM)
         is_event = now != self.announced and not held_back

@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
+from agent.captures.settings import CaptureSettings
 from agent.delivery.settings import MqttSettings
 from agent.delivery.topics import Name, PlainTopic
 from agent.monitoring.settings import AssetSettings
@@ -53,8 +54,7 @@ class AssetConfig(AssetSettings):
         self.source.check()
         if isinstance(self.source, ReplaySource) and not self.trigger:
             recording = open_recording(self.source)
-            slowest_rpm = self.rpm and self.rpm * Kinematics.of(self).slowest_order
-            needed = window_length(recording.sample_rate_hz, slowest_rpm)
+            needed = window_length(recording.sample_rate_hz, self.rpm, Kinematics.of(self))
             if recording.length < needed:
                 raise InputError(
                     f"{recording.path} is too short to judge: it has {recording.length} samples, "
@@ -68,6 +68,7 @@ class AgentConfig(Settings):
     mqtt: MqttSettings = Field(default_factory=MqttSettings)
     runtime: RuntimeChoice = "auto"
     updates: UpdateSettings = Field(default_factory=UpdateSettings)
+    captures: CaptureSettings = Field(default_factory=CaptureSettings)
     outbox_mb: PositiveFloat | None = None
     assets: dict[Name, AssetConfig] = Field(min_length=1)
 

@@ -3,7 +3,13 @@
 import threading
 import time
 from collections import defaultdict
+from collections.abc import Iterator
+from itertools import islice
 
+from agent.captures.asset_captures import AssetCaptures
+from agent.captures.recorder import Capture
+from agent.captures.sender import CaptureSender
+from agent.captures.store import CaptureStore
 from agent.delivery.connection import Identity, Incoming
 from agent.delivery.link import BrokerLink
 from agent.delivery.outbox import Outbox
@@ -22,6 +28,7 @@ from agent.updates.updater import Updater
 from firmware_bridge.errors import ModelRejectedError
 
 _TICK_S = 0.25
+_WINDOWS_A_BATCH = 16
 
 
 class Agent:
@@ -37,6 +44,8 @@ class Agent:
         reporter = Reporter(device, config.updates.groups, outbox)
         models = {name: asset.model for name, asset in config.assets.items()}
         self._deployment = Deployment(models, config.updates, accelerators, folder, reporter)
+        store = CaptureStore(config.state_dir / "captures", config.captures.store_mb)
+        self._captures = CaptureSender(device, store, outbox)
         readers = _readers_for(config, self._stop, self._wake)
         self._assets = {
             name: LiveAsset(
@@ -45,6 +54,7 @@ class Agent:
                 self._deployment.slots[name].active.model,
                 readers[name],
                 AssetPublisher(device, name, asset.telemetry_every_s, outbox),
+                AssetCaptures(asset, config.captures),
                 folder,
             )
             for name, asset in config.assets.items()
@@ -94,22 +104,29 @@ class Agent:
             self._shut_down()
 
     def _judge_arrivals(self) -> bool:
-        waiting: list[Pending] = [
-            pending
-            for reader, assets in self._fed_by.items()
-            for arrival in reader.arrivals()
-            for asset in assets
-            for pending in asset.measure(arrival)
-        ]
-        if not waiting:
-            return False
-        jobs = [(pending.asset.name, pending.measurement.features) for pending in waiting]
-        for pending, outcome in zip(waiting, self._deployment.judge(jobs), strict=True):
-            if isinstance(outcome, ModelRejectedError):
-                pending.asset.refuse(str(outcome))
-            else:
-                pending.asset.conclude(pending, *outcome)
-        return True
+        """In batches, so that the features of a few windows are all that is ever in memory."""
+        measured, judged = self._measured(), False
+        while waiting := list(islice(measured, _WINDOWS_A_BATCH)):
+            jobs = [(pending.asset.name, pending.measurement.features) for pending in waiting]
+            for pending, outcome in zip(waiting, self._deployment.judge(jobs), strict=True):
+                if isinstance(outcome, ModelRejectedError):
+                    pending.asset.refuse(str(outcome))
+                else:
+                    pending.asset.conclude(pending, *outcome)
+            judged = True
+        return judged
+
+    def _measured(self) -> Iterator[Pending]:
+        for reader, assets in self._fed_by.items():
+            for arrival in reader.arrivals():
+                for asset in assets:
+                    yield from asset.measure(arrival)
+            reader.wanted_sample = min(asset.monitor.next_end_sample for asset in assets)
+
+    def _finished_captures(self) -> Iterator[tuple[str, Capture]]:
+        for name, asset in self._assets.items():
+            while finished := asset.captures.recorder.finished:
+                yield name, finished.popleft()
 
     def _tick(self) -> None:
         self._updater.work()
@@ -117,7 +134,10 @@ class Agent:
             served = self._deployment.slots[name].active
             served.require_runtime()
             asset.tick()
-        self._status.publish_if_due()
+        # One at a time, so that a whole line alarming at once holds up no verdict.
+        for name, capture in islice(self._finished_captures(), 1):
+            self._captures.keep_and_send(name, capture)
+        self._status.publish_if_due(self._captures.problem)
         self._store_and_send()
 
     def _store_and_send(self) -> None:
@@ -126,11 +146,17 @@ class Agent:
         for asset in self._assets.values():
             asset.save_if_due()
 
-    def _obey(self, order: Order, name: str) -> None:
-        if order.action == "repaired":
-            self._assets[name].repaired()
-        else:
-            self._assets[name].publisher.mute(order.mute_s)
+    def _obey(self, order: Order, order_id: str, names: list[str]) -> None:
+        if order.capture_id:
+            self._captures.send_again(order.capture_id, order_id)
+            return
+        for asset in map(self._assets.__getitem__, names):
+            if order.action == "capture":
+                asset.capture(order_id)
+            elif order.action == "repaired":
+                asset.repaired()
+            else:
+                asset.publisher.mute(order.mute_s)
 
     def _receive(self, incoming: Incoming) -> None:
         values = [value for value in self._values if value.topic == incoming.topic]
@@ -142,6 +168,10 @@ class Agent:
 
     def _shut_down(self) -> None:
         self._stop.set()
+        for asset in self._assets.values():
+            asset.captures.recorder.interrupt()
+        for name, capture in self._finished_captures():
+            self._captures.keep_and_send(name, capture)
         farewell = offline_message(self._device, "stopped")
         self._link.outbox.set_state(farewell.topic, farewell.payload)
         self._link.close()

@@ -14,7 +14,7 @@ class SignalWatch:
     def __init__(self, tachometer_channel: int | None, triggered: bool) -> None:
         self._tachometer_channel = tachometer_channel
         self._triggered = triggered
-        self._seconds = Windower(lambda rate_hz: window_length(rate_hz, None))
+        self._seconds = Windower(window_length)
         self._problem: str | None = None
         self._since_window_s = 0.0
         self._every_s = 0.0

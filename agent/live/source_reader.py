@@ -3,7 +3,10 @@
 import logging
 import threading
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
 
 from firmware_bridge.capture.timeline import Timeline
 from firmware_bridge.errors import GearwatchError
@@ -31,6 +34,8 @@ class SourceReader:
         """Per channel, because the agent could not keep up."""
         self.sample_rate_hz: float | None = None
         self.heard_at = time.monotonic()
+        self.wanted_sample = 0
+        """Waking the main thread for each block would cost more than judging the windows."""
         self._source = source
         self._stop = stop
         self._wake = wake
@@ -53,7 +58,7 @@ class SourceReader:
         with self._room:
             waiting, self._queue, self._queued_s = self._queue, [], 0.0
             self._room.notify()
-        return waiting
+        return _joined(waiting) if self._source.is_sensor and waiting else waiting
 
     def _run(self) -> None:
         timeline = Timeline() if self._source.is_sensor else None
@@ -90,4 +95,19 @@ class SourceReader:
                 self._queued_since = self.heard_at
             self._queue.append(arrival)
             self._queued_s += block.duration_s
-        self._wake.set()
+        if block.end_sample >= self.wanted_sample or self._queued_s >= _QUEUED_S / 4:
+            self._wake.set()
+
+
+def _joined(arrivals: list[Arrival]) -> list[Arrival]:
+    """Blocks that follow on as one, so that each asset handles few."""
+    runs = [[arrivals[0]]]
+    for earlier, arrival in pairwise(arrivals):
+        if not arrival.block.follows(earlier.block):
+            runs.append([])
+        runs[-1].append(arrival)
+    joined = []
+    for run in runs:
+        samples = np.concatenate([arrival.block.samples for arrival in run], axis=1)
+        joined.append(Arrival(replace(run[0].block, samples=samples), run[-1].unix_s))
+    return joined

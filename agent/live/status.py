@@ -41,10 +41,13 @@ class StatusPublisher:
         self._sent_at = time.monotonic()
         self._cpu_s = time.process_time()
 
-    def publish_if_due(self) -> None:
+    def publish_if_due(self, capture_problem: str | None) -> None:
         outbox, now = self._link.outbox, time.monotonic()
         problems = [problem for asset in self._assets for problem in asset.problems]
-        problems += [*self._folder.problems.values(), *filter(None, [outbox.problem])]
+        problems += [
+            *self._folder.problems.values(),
+            *filter(None, [outbox.problem, capture_problem]),
+        ]
         problems += [f"{name}: {reason}" for name, reason in self._link.refused_topics.items()]
         served = {name: slot.active for name, slot in self._deployment.slots.items()}
         fields: payloads.Payload = {

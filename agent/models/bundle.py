@@ -36,9 +36,14 @@ class Bundle:
 def read_bundle(path: Path | None) -> Bundle:
     """None is the built-in model. Raises ModelRejectedError."""
     path = path or BUILT_IN_PATH
+    return parse_bundle(bundle_bytes(path), str(path))
+
+
+def bundle_bytes(path: Path) -> bytes:
+    """Of an oversized file, just enough to refuse it. Raises ModelRejectedError."""
     try:
         with path.open("rb") as file:
-            return parse_bundle(file.read(MAX_BUNDLE_BYTES + 1), str(path))
+            return file.read(MAX_BUNDLE_BYTES + 1)
     except OSError as error:
         raise ModelRejectedError(f"cannot read {path}: {error.strerror}; check the path") from error
 

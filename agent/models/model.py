@@ -1,6 +1,7 @@
 """A bundle, loaded and checked, that gives its opinion on windows' features."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +14,19 @@ from agent.runtimes.contract import Backend, Runtime
 from agent.runtimes.onnx_runtime import OnnxBackend
 from firmware_bridge.errors import ModelRejectedError
 from firmware_bridge.machine.kinematics import FAULTS
-from firmware_bridge.recordings.table import HEALTHY
 from firmware_bridge.samples import Floats
+from firmware_bridge.tables.table import HEALTHY
+
+
+class SignalKind(NamedTuple):
+    channels: int
+    sample_rate_hz: float
+    has_speed: bool
+
+    @classmethod
+    def of(cls, features: Features) -> "SignalKind":
+        spectrum = features.spectrum
+        return cls(len(spectrum.bins), spectrum.sample_rate_hz, features.stated_rpm is not None)
 
 
 class Model:
@@ -39,12 +51,12 @@ class Model:
         """None is the built-in model."""
         return cls(read_bundle(path))
 
-    def require_suitable(self, features: Features) -> None:
+    def require_suitable(self, signal: SignalKind) -> None:
         """Raises ModelRejectedError unless this model can judge such a signal."""
         if self.card.site is None:
             return
         layout, origin = self.card.site.layout, self.bundle.origin
-        channels, sample_rate_hz = len(features.spectrum.bins), features.spectrum.sample_rate_hz
+        channels, sample_rate_hz, has_speed = signal
         if channels != layout.channels:
             raise ModelRejectedError(
                 f"{origin} was trained on {layout.channels} channel(s) but the signal has "
@@ -55,13 +67,13 @@ class Model:
                 f"{origin} needs at least {layout.lowest_sample_rate_hz:g} Hz but the signal has "
                 f"{sample_rate_hz:g} Hz; raise the sensor's rate or train at this one"
             )
-        if layout.uses_speed and features.stated_rpm is None:
+        if layout.uses_speed and not has_speed:
             raise ModelRejectedError(f"{origin} was trained with shaft speeds; give 'rpm'")
 
     def judge(self, windows: list[Features]) -> list[Opinion]:
         """Each network runs once for all windows. Raises ModelRejectedError."""
         for features in windows:
-            self.require_suitable(features)
+            self.require_suitable(SignalKind.of(features))
         diagnoses = self.diagnose(windows)
         if self._site is None:
             return [_built_in_opinion(diagnosis) for diagnosis in diagnoses]

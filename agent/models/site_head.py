@@ -10,8 +10,8 @@ from agent.findings import UNKNOWN, Finding
 from agent.models.card import SiteCard
 from agent.models.portable_head import Diagnosis
 from firmware_bridge.machine.kinematics import FAULTS
-from firmware_bridge.recordings.table import HEALTHY
 from firmware_bridge.samples import Floats
+from firmware_bridge.tables.table import HEALTHY
 
 # Trust falls from whole to least over this much similarity. The least still breaks ties between
 # classes that the portable head cannot tell apart.
@@ -30,6 +30,8 @@ class Opinion:
     findings: list[Finding]
     strangeness: Finding | None = None
     """Set where the signal is unlike all training data, and an unseen speed is no excuse."""
+    site_vector: Floats | None = None
+    """What a site head saw, for a report's map of the windows."""
 
     @property
     def label(self) -> str:
@@ -69,11 +71,11 @@ class SiteHead:
         if shortfall <= 0:
             winner = int(chances.argmax())
             findings = self._findings(winner, float(chances[winner]), vector, diagnosis)
-            return Opinion(probabilities, True, findings)
+            return Opinion(probabilities, True, findings, None, vector)
         strangeness = None
         if not (diagnosis.probabilities and self._at_unseen_speed(features)):
             strangeness = self._by_shape(UNKNOWN, 1 - trust / 2, vector, "unfamiliar")
-        return Opinion(probabilities, False, diagnosis.findings, strangeness)
+        return Opinion(probabilities, False, diagnosis.findings, strangeness, vector)
 
     def _likelihoods(self, diagnosis: Diagnosis) -> Floats:
         """Per class, the chance of what the portable head saw."""

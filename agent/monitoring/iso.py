@@ -36,8 +36,10 @@ def zone(asset: AssetSettings, levels: Levels) -> str | None:
     return "ABCD"[bisect_right(borders, float(levels.velocity_mm_s.max()))] if borders else None
 
 
-def zone_findings(asset: AssetSettings, levels: Levels, rpm: float | None) -> list[Finding]:
-    borders, letter = _borders_mm_s(asset), zone(asset, levels)
+def zone_findings(
+    asset: AssetSettings, levels: Levels, letter: str | None, rpm: float | None
+) -> list[Finding]:
+    borders = _borders_mm_s(asset)
     if not borders or letter not in ("C", "D"):
         return []
     channel = int(levels.velocity_mm_s.argmax())

@@ -61,7 +61,11 @@ class Monitor:
 
     def window_length(self, sample_rate_hz: float) -> int:
         rpm = self.rpm if (self.rpm or 0) > self.asset.limits.stopped_below_rpm else None
-        return window_length(sample_rate_hz, rpm and rpm * self._kinematics.slowest_order)
+        return window_length(sample_rate_hz, rpm, self._kinematics)
+
+    @property
+    def next_end_sample(self) -> int:
+        return self._windower.next_end_sample
 
     def push(self, block: Block) -> list[Assessment]:
         """One assessment for each window that this block completes."""

@@ -100,15 +100,16 @@ def interpret(
     # A site head that knows this sound has had the last word on it, and a stroke is one impact.
     if not (findings or (trained and opinion.familiar) or measurement.is_stroke):
         findings = unexplained_impacts(features, levels, kinematics, asset.limits)
+    zone = iso.zone(asset, levels)
     return Reading(
         measurement.window.start_s,
         measurement.window.duration_s,
         60 * features.speed.shaft_hz if features.speed and not asset.tachometer else rpm,
         seen,
         opinion,
-        findings + iso.zone_findings(asset, levels, rpm),
+        findings + iso.zone_findings(asset, levels, zone, rpm),
         features.evidence is not None,
-        iso.zone(asset, levels),
+        zone,
         measurement.gears,
         measurement.dead_sensor,
         measurement.clipping,

@@ -2,17 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 
 from agent.models.model import Model
 from agent.monitoring.monitor import Assessment, Monitor
 from agent.monitoring.settings import AssetSettings
 from agent.monitoring.verdict import State
-from agent.monitoring.windows import can_be_judged
+from agent.monitoring.windows import can_be_judged, window_length
 from firmware_bridge.errors import InputError, ModelRejectedError
+from firmware_bridge.machine.kinematics import Kinematics
 from firmware_bridge.recordings.recording import Recording, open_recording
 from firmware_bridge.recordings.snapshots import read_snapshots
-from firmware_bridge.recordings.table import Entry
 from firmware_bridge.samples import Block
+from firmware_bridge.tables.table import Entry
 
 _LEAST_TO_MOST_TELLING = (
     State.STOPPED,
@@ -56,28 +58,47 @@ def assess_entry(entry: Entry, model: Model) -> Iterator[Assessment]:
     return assess(Monitor(asset_of(entry), model, learns=False), open_recording(entry))
 
 
-def judge_recording(
-    recording: Recording, asset: AssetSettings, model: Model, healthy: list[Entry]
-) -> Assessment:
-    """The worst verdict that the agent reaches on it, given `healthy` recordings as a baseline."""
-    windows = recording.length // Monitor(asset, model).window_length(recording.sample_rate_hz)
-    majority = windows // 2 + 1
+def judge_recordings(
+    recordings: Iterator[Recording],
+    count: int,
+    asset: AssetSettings,
+    model: Model,
+    healthy: list[Entry],
+) -> tuple[Assessment, Recording]:
+    """The agent's worst verdict on `count` like recordings in turn, and the one that gave it.
+
+    `healthy` recordings are the baseline.
+    """
+    first = next(recordings)
+    monitor = Monitor(_with_delays_within(asset, first, count), model, learns=False)
+    for entry in healthy:
+        _teach(monitor, entry, first.channel_names)
+    monitor.baseline.settle()
+    trained_names = model.card.site.channel_names if model.card.site else ()
+    judged = (
+        (assessment, recording)
+        for recording in (one.ordered_like(trained_names) for one in chain([first], recordings))
+        for assessment in assess(monitor, recording)
+    )
+    _, (worst, recording) = max(
+        enumerate(judged),
+        key=lambda pair: (_LEAST_TO_MOST_TELLING.index(pair[1][0].verdict.state), pair[0]),
+    )
+    _require_grounds(worst, recording, monitor, bool(healthy))
+    return worst, recording
+
+
+def _with_delays_within(asset: AssetSettings, recording: Recording, count: int) -> AssetSettings:
+    """A short recording could never outlast the live agent's delays."""
+    window = window_length(recording.sample_rate_hz, asset.rpm, Kinematics.of(asset))
+    majority = count * max(1, recording.length // window) // 2 + 1
+    duration_s = count * recording.length / recording.sample_rate_hz
     delays = {
         "raise_windows": min(asset.delays.raise_windows, majority),
         "change_windows": min(asset.delays.change_windows, majority),
-        "change_s": min(asset.delays.change_s, recording.length / recording.sample_rate_hz / 3),
+        "change_s": min(asset.delays.change_s, duration_s / 3),
     }
-    asset = asset.model_copy(update={"delays": asset.delays.model_copy(update=delays)})
-    monitor = Monitor(asset, model, learns=False)
-    for entry in healthy:
-        _teach(monitor, entry, recording.channel_names)
-    monitor.baseline.settle()
-    worst = max(
-        assess(monitor, recording),
-        key=lambda a: (_LEAST_TO_MOST_TELLING.index(a.verdict.state), a.reading.start_s),
-    )
-    _require_grounds(worst, recording, monitor, bool(healthy))
-    return worst
+    return asset.model_copy(update={"delays": asset.delays.model_copy(update=delays)})
 
 
 def _teach(monitor: Monitor, entry: Entry, channel_names: tuple[str, ...]) -> None:

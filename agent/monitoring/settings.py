@@ -87,3 +87,11 @@ class AssetSettings(Geometry):
         if self.trigger and (self.tachometer or self.snapshot_every_s):
             raise ValueError("'trigger' goes with neither 'tachometer' nor 'snapshot_every_s'")
         return self
+
+    @property
+    def pulse_channel(self) -> int | None:
+        """The source's channel that carries no signal to judge, if there is one."""
+        pulses = self.tachometer or (
+            self.trigger if self.trigger and self.trigger.trigger_only else None
+        )
+        return pulses.channel if pulses else None

@@ -7,7 +7,7 @@ import numpy as np
 
 from agent.monitoring.settings import Trigger
 from firmware_bridge.errors import InputError
-from firmware_bridge.recordings.signals import MIN_SIGNAL_SAMPLES
+from firmware_bridge.recordings.columns import MIN_SIGNAL_SAMPLES
 from firmware_bridge.samples import Block
 
 
@@ -51,6 +51,11 @@ class StrokeWindower:
         needed = stroke.start if stroke and not stroke.finished else block.end_sample
         while self._blocks[0].end_sample < needed - self._samples(trigger.before_s):
             del self._blocks[0]
+
+    @property
+    def next_end_sample(self) -> int:
+        """Any sample may end a stroke."""
+        return 0
 
     def finish(self) -> Iterator[Block]:
         """A stroke that the stream's end has cut is no window."""

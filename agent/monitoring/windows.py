@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from agent.features.frames import FRAME_SAMPLES
+from firmware_bridge.machine.kinematics import Kinematics
 from firmware_bridge.samples import Block, Floats
 
 SHORTEST_WINDOW_S = 1.0
@@ -13,9 +14,11 @@ LONGEST_WINDOW_S = 120.0
 WINDOW_TURNS = 10
 
 
-def window_length(sample_rate_hz: float, slowest_rpm: float | None) -> int:
+def window_length(
+    sample_rate_hz: float, rpm: float | None = None, kinematics: Kinematics | None = None
+) -> int:
     """Samples in 1 s, ten turns of the slowest shaft or one frame, whichever is longest."""
-    turns_s = WINDOW_TURNS * 60 / slowest_rpm if slowest_rpm else 0.0
+    turns_s = WINDOW_TURNS * 60 / (rpm * kinematics.slowest_order) if rpm and kinematics else 0.0
     # Tenths of a second keep a wavering speed from needing a new FFT plan for each window.
     duration_s = min(max(SHORTEST_WINDOW_S, math.ceil(10 * turns_s - 0.2) / 10), LONGEST_WINDOW_S)
     return max(FRAME_SAMPLES, round(duration_s * sample_rate_hz))
@@ -60,6 +63,14 @@ class Windower:
             taken += piece.shape[1]
             if self._held == self._length:
                 yield self._take(block.sample_rate_hz, block.first_sample + taken)
+
+    @property
+    def next_end_sample(self) -> int:
+        """Where the next window will end, if no sample is lost and its length stays the same."""
+        if self._last is None:
+            return 0
+        start = max(self._last.end_sample - self._held, self._due_s * self._last.sample_rate_hz)
+        return round(start) + self._length
 
     def finish(self) -> Iterator[Block]:
         """End a snapshot or recording. One that was shorter than a window is one window."""

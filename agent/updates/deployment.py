@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 from agent.features.window import Features
 from agent.live.state_folder import StateFolder
 from agent.models.bundle import Bundle, read_bundle
-from agent.models.model import Model
+from agent.models.model import Model, SignalKind
 from agent.models.served_model import ServedModel
 from agent.models.site_head import Opinion
 from agent.runtimes.selection import Accelerators
@@ -152,7 +152,7 @@ class Deployment:
             return self.judge(jobs)  # the same window, so that none is missed
         spent_s, model = time.perf_counter() - started, served.model
         for (asset, features), opinion in zip(jobs, opinions, strict=True):
-            self.slots[asset].last_window = features
+            self.slots[asset].signal = SignalKind.of(features)
             self._follow_probation(asset, features, spent_s / len(jobs))
             self._follow_shadow(asset, features, opinion)
         return [(model, opinion) for opinion in opinions]

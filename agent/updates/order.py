@@ -24,7 +24,7 @@ SIGNING_CONTEXT = b"gearwatch order 1\n"
 
 _SIGNATURE_BYTES = 64
 
-Action = Literal["activate", "shadow", "rollback", "repaired", "mute"]
+Action = Literal["activate", "shadow", "rollback", "repaired", "mute", "capture"]
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 
 
@@ -46,6 +46,8 @@ class Order(Settings):
     """Binds a command to one run of the agent, so that it cannot be held back and sent later."""
     mute_s: float = Field(default=0.0, ge=0, le=LONGEST_MUTE_S)
     to_model: str | None = None
+    capture_id: str | None = None
+    """A stored capture to send again, instead of taking a new one."""
 
     @model_validator(mode="after")
     def _require_its_parts(self) -> "Order":
@@ -58,7 +60,7 @@ class Order(Settings):
     @property
     def sequence(self) -> str:
         """Numbers rise separately for each asset and each of these."""
-        return self.action if self.action in ("repaired", "mute") else "model"
+        return self.action if self.action in ("repaired", "mute", "capture") else "model"
 
 
 def inbox(kind: Literal["device", "group"], name: str) -> str:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from agent.features.window import Features
+from agent.models.model import SignalKind
 from agent.models.served_model import ServedModel
 from agent.models.site_head import Opinion, tied_fault
 
@@ -46,4 +47,4 @@ class Slot:
     probation: Trial | None = None
     shadow: ServedModel | None = None
     shadowing: Trial | None = None
-    last_window: Features | None = None
+    signal: SignalKind | None = None

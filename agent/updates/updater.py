@@ -52,9 +52,9 @@ class Updater:
         settings: UpdateSettings,
         deployment: Deployment,
         link: BrokerLink,
-        obey: Callable[[Order, str], None],
+        obey: Callable[[Order, str, list[str]], None],
     ) -> None:
-        """`obey` does `repaired` or `mute` for one asset. Raises InputError for a bad key."""
+        """`obey` does all but model orders, given their id and assets. Raises InputError."""
         self._device = device
         self._groups = settings.groups
         self._keys = [load_public_key(path) for path in settings.trusted_keys]
@@ -163,11 +163,11 @@ class Updater:
             if order.action == "rollback":
                 self._deployment.go_back(assets, order.to_model)
             self._use_up(order, assets)
-        for asset in assets:
-            if order.action == "rollback":
+        if order.action == "rollback":
+            for asset in assets:
                 self._deployment.apply(asset)
-            else:
-                self._obey(order, asset)
+        else:
+            self._obey(order, identifier, assets)
         self._reporter.step(identifier, "done", action=order.action, assets=assets)
 
     def _begin_download(self, identifier: str, order: Order, topic: str) -> None:
@@ -224,8 +224,8 @@ class Updater:
     def _switch(self, job: _Job, served: ServedModel) -> None:
         assets, shadow = self._assets_for(job.order), job.order.action == "shadow"
         for asset in assets:
-            if last_window := self._deployment.slots[asset].last_window:
-                served.model.require_suitable(last_window)
+            if signal := self._deployment.slots[asset].signal:
+                served.model.require_suitable(signal)
         self._ledger.keep_bundle(served.model.bundle.sha256, job.content)
         with self._ledger.changing():
             self._deployment.install(served, assets, job.id, shadow)

@@ -1,1 +1,1 @@
-"""Recording files and the tables that list them."""
+"""Recording files, opened as samples in g."""

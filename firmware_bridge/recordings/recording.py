@@ -1,37 +1,34 @@
 """Opening a recording of any format as samples in g."""
 
-import re
+import importlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat
 
 from firmware_bridge.errors import InputError
-from firmware_bridge.recordings import binary_formats
-from firmware_bridge.recordings.signals import MIN_SIGNAL_SAMPLES, Signals
-from firmware_bridge.recordings.text_format import read_text
-from firmware_bridge.samples import STANDARD_GRAVITY_M_S2, Block, Floats
+from firmware_bridge.recordings.choice import choose, scale_to_g
+from firmware_bridge.recordings.columns import MIN_SIGNAL_SAMPLES, Channel, Column
+from firmware_bridge.samples import Block, Floats
 from firmware_bridge.settings import LocalPath, Settings, as_words
 
-MAX_CHANNELS = 256
 MAX_SAMPLE_RATE_HZ = 2_000_000
-
-READERS = {
-    ".wav": binary_formats.read_audio,
-    ".flac": binary_formats.read_audio,
-    ".mat": binary_formats.read_matlab,
-    ".npy": binary_formats.read_numpy,
-    ".npz": binary_formats.read_numpy_archive,
-    ".csv": read_text,
-    ".tsv": read_text,
-    ".txt": read_text,
-}
-
-_IN_METRES_PER_SECOND_SQUARED = re.compile(r"m\s*/\s*s\s*(\^?2|²|\ufffd)")
+FORMAT_OF_SUFFIX = {
+    ".wav": "audio",
+    ".flac": "audio",
+    ".mat": "matlab",
+    ".npy": "numpy_array",
+    ".npz": "numpy_archive",
+    ".tdms": "tdms",
+    ".uff": "uff",
+    ".uff58": "uff",
+    ".unv": "uff",
+} | dict.fromkeys((".csv", ".tsv", ".txt", ".dat", ".lvm"), "text")
+"""Modules of `formats`. Each is imported when needed, since its library may be in an extra."""
 
 
 class Excerpt(Settings):
@@ -47,18 +44,16 @@ class Excerpt(Settings):
 
 @dataclass(frozen=True)
 class Recording:
-    """Columns stay in the file's own type, mapped where possible, until a piece is read."""
-
     path: Path
     sample_rate_hz: float
     channel_names: tuple[str, ...]
-    columns: tuple[NDArray[Any], ...]
+    columns: tuple[Column, ...]
     scales: tuple[float, ...]
+    length: int
     first_sample: int = 0
-
-    @property
-    def length(self) -> int:
-        return len(self.columns[0])
+    """In the file."""
+    columns_start: int = 0
+    """Where the file's first sample would lie in `columns`."""
 
     def ordered_like(self, names: tuple[str, ...]) -> "Recording":
         """Where it has just these named channels, put them in that order."""
@@ -70,12 +65,16 @@ class Recording:
         return replace(self, channel_names=names, columns=columns, scales=scales)
 
     def read(self, start: int = 0, stop: int | None = None) -> Floats:
-        """Return (channels, samples) in g; raises InputError on NaN or infinity."""
-        samples = np.array([column[start:stop] for column in self.columns], np.float32)
-        samples *= np.array(self.scales, np.float32)[:, None]
+        """Return (channels, samples) in g. Raises InputError, on NaN or infinity too."""
+        start, stop, _ = slice(start, stop).indices(self.length)
+        offset = self.columns_start + self.first_sample
+        with reading(self.path), np.errstate(over="ignore"):
+            pieces = [column[offset + start : offset + stop] for column in self.columns]
+            samples = np.array(pieces, np.float32)
+            samples *= np.array(self.scales, np.float32)[:, None]
         if not np.isfinite(samples).all():
-            channel, offset = np.argwhere(~np.isfinite(samples))[0]
-            at_s = (self.first_sample + start + offset) / self.sample_rate_hz
+            channel, place = np.argwhere(~np.isfinite(samples))[0]
+            at_s = (self.first_sample + start + place) / self.sample_rate_hz
             raise InputError(
                 f"{self.path}: channel {self.channel_names[channel]} holds NaN or infinity at "
                 f"{at_s:.3f} s; mend the file, or leave that part or channel out"
@@ -89,28 +88,35 @@ class Recording:
             yield Block(samples, self.sample_rate_hz, self.first_sample + start)
 
 
-def open_recording(excerpt: Excerpt) -> Recording:
-    """Raises InputError, naming the file and the cause."""
-    path = excerpt.file
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turns a reader's failure into an InputError that names the file."""
     try:
-        if path.stat().st_size == 0:
-            raise ValueError("it is empty")
-        return select(READERS.get(path.suffix.lower(), read_text)(path), excerpt)
+        yield
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}; check the path") from error
     except ValueError as error:
         raise InputError(f"cannot use {path}: {error}") from error
 
 
-def select(signals: Signals, excerpt: Excerpt) -> Recording:
+def open_recording(excerpt: Excerpt) -> Recording:
+    """Raises InputError, naming the file and the cause."""
+    path = excerpt.file
+    with reading(path):
+        if path.is_dir():
+            raise ValueError("it is a folder; name one of the recordings in it")
+        if path.stat().st_size == 0:
+            raise ValueError("it is empty")
+        name = FORMAT_OF_SUFFIX.get(path.suffix.lower(), "text")
+        reader = importlib.import_module(f"firmware_bridge.recordings.formats.{name}")
+        return select(reader.read(path), excerpt)
+
+
+def select(channels: dict[str, Channel], excerpt: Excerpt) -> Recording:
     """Raises ValueError with the cause."""
-    names = _chosen_channels(list(signals.channels), excerpt.channels)
-    lengths = {name: len(signals.channels[name]) for name in names}
-    if len(set(lengths.values())) > 1:
-        listed = ", ".join(f"{name} ({length})" for name, length in lengths.items())
-        raise ValueError(f"its signals differ in length: {listed}; choose with 'channels'")
-    rate_hz = _agreed_rate_hz(signals.sample_rate_hz, excerpt.sample_rate_hz)
-    length = lengths[names[0]]
+    names = choose(channels, excerpt.channels)
+    rate_hz = _agreed_rate_hz(channels[names[0]].sample_rate_hz, excerpt.sample_rate_hz)
+    length = len(channels[names[0]].values)
     start = round(excerpt.start_s * rate_hz)
     stop = length if excerpt.end_s is None else min(length, round(excerpt.end_s * rate_hz))
     if stop - start < MIN_SIGNAL_SAMPLES:
@@ -118,26 +124,9 @@ def select(signals: Signals, excerpt: Excerpt) -> Recording:
             f"it is too short to judge: {max(0, stop - start)} samples are left of its "
             f"{length / rate_hz:.3g} s; check start_s and end_s, or record for longer"
         )
-    columns = tuple(signals.channels[name][start:stop] for name in names)
-    scales = tuple(excerpt.scale or _scale_from_name(name) for name in names)
-    return Recording(excerpt.file, rate_hz, tuple(names), columns, scales, start)
-
-
-def _scale_from_name(name: str) -> float:
-    return 1 / STANDARD_GRAVITY_M_S2 if _IN_METRES_PER_SECOND_SQUARED.search(name) else 1.0
-
-
-def _chosen_channels(present: list[str], wanted: tuple[str, ...]) -> list[str]:
-    if not present:
-        raise ValueError(f"it holds no signal of at least {MIN_SIGNAL_SAMPLES} samples")
-    if len(wanted or present) > MAX_CHANNELS:
-        raise ValueError(f"it has {len(present)} channels, and the limit is {MAX_CHANNELS}")
-    by_word = {str(number): name for number, name in enumerate(present)}
-    by_word |= {name.casefold(): name for name in present if not name.isdigit()}
-    for word in wanted:
-        if word.casefold() not in by_word:
-            raise ValueError(f"it has no channel '{word}', only {', '.join(present)}")
-    return [by_word[word.casefold()] for word in wanted] or present
+    columns = tuple(channels[name].values for name in names)
+    scales = tuple(excerpt.scale or scale_to_g(name, channels[name]) for name in names)
+    return Recording(excerpt.file, rate_hz, tuple(names), columns, scales, stop - start, start)
 
 
 def _agreed_rate_hz(in_file: float | None, stated: float | None) -> float:
@@ -146,4 +135,6 @@ def _agreed_rate_hz(in_file: float | None, stated: float | None) -> float:
     rate_hz = stated or in_file
     if not rate_hz:
         raise ValueError("it holds no sample rate; give one with sample_rate_hz or --rate")
+    if not 1 <= rate_hz <= MAX_SAMPLE_RATE_HZ:
+        raise ValueError(f"its rate of {rate_hz:g} Hz is not within 1 Hz to 2 MHz")
     return float(rate_hz)

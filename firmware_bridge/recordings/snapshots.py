@@ -1,4 +1,4 @@
-"""The snapshots of one life: a folder of files, or an array of snapshots x samples x channels."""
+"""Series of snapshots: a folder of files, or an array of snapshots x samples x channels."""
 
 import re
 from collections import Counter
@@ -6,36 +6,38 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from firmware_bridge.errors import InputError
-from firmware_bridge.recordings.binary_formats import load_array
-from firmware_bridge.recordings.recording import Excerpt, Recording, open_recording, select
-from firmware_bridge.recordings.signals import Signals, columns_of
+from firmware_bridge.recordings.columns import as_matrix, numbered
+from firmware_bridge.recordings.formats.numpy_array import map_array
+from firmware_bridge.recordings.recording import Excerpt, Recording, open_recording, reading, select
 
 
 def read_snapshots(excerpt: Excerpt) -> Iterator[Recording]:
     """Yield them oldest first. Raises InputError."""
     if excerpt.file.is_dir():
-        for file in _snapshot_files(excerpt.file):
+        for file in snapshot_files(excerpt.file):
             yield open_recording(excerpt.model_copy(update={"file": file}))
         return
-    try:
-        snapshots = load_array(excerpt.file)
+    with reading(excerpt.file):
+        snapshots = map_array(excerpt.file)
         if snapshots.ndim not in (2, 3):
             raise ValueError(f"its shape is {snapshots.shape}, not snapshots x samples x channels")
         for snapshot in snapshots:
-            yield select(Signals(columns_of(snapshot)), excerpt)
-    except OSError as error:
-        raise InputError(f"cannot read {excerpt.file}: {error.strerror}") from error
-    except ValueError as error:
-        raise InputError(f"cannot use {excerpt.file}: {error}") from error
+            yield select(numbered(list(as_matrix(snapshot).T)), excerpt)
 
 
-def _snapshot_files(folder: Path) -> list[Path]:
+def snapshot_files(folder: Path) -> list[Path]:
     """The folder's longest series of numbered files, in the order of their numbers."""
-    files = [file for file in folder.iterdir() if file.is_file() and file.name[0] != "."]
+    with reading(folder):
+        files = [file for file in folder.iterdir() if file.is_file() and file.name[0] != "."]
     if not files:
         raise InputError(f"{folder} holds no snapshots")
-    series = {file: re.sub(r"\d+", "#", file.name) for file in files}
-    longest = Counter(sorted(series.values())).most_common(1)[0][0]
+    series = {file: re.sub(r"\d+", "#", file.name.lower()) for file in files}
+    (longest, count), *others = Counter(sorted(series.values())).most_common()
+    if count == 1 and others:
+        raise InputError(
+            f"{folder} holds no series of snapshots, whose names differ only in their numbers; "
+            "name one file, or list them in a table"
+        )
     return sorted(
         (file for file in files if series[file] == longest),
         key=lambda file: [int(number) for number in re.findall(r"\d+", file.name)],

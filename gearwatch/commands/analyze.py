@@ -7,18 +7,21 @@ from pathlib import Path
 from agent import payloads
 from agent.models.model import Model
 from agent.monitoring.monitor import Assessment
-from agent.monitoring.recordings import judge_recording
+from agent.monitoring.recordings import judge_recordings
 from agent.monitoring.settings import AssetSettings
 from firmware_bridge.errors import InputError
-from firmware_bridge.recordings.recording import Excerpt, open_recording
-from firmware_bridge.recordings.table import HEALTHY, Entry, read_table
+from firmware_bridge.recordings.recording import Excerpt, Recording, open_recording
+from firmware_bridge.recordings.snapshots import snapshot_files
 from firmware_bridge.settings import load_settings, parse_settings
+from firmware_bridge.tables.table import HEALTHY, Entry, read_recordings
 from gearwatch.options import add_model_option, given
 from gearwatch.terminal import console, plain, print_json, state_text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", type=Path, metavar="FILE", help="WAV, CSV, MATLAB or NumPy")
+    parser.add_argument(
+        "file", type=Path, metavar="FILE", help="a recording, or a folder of snapshots"
+    )
     parser.add_argument("--rate", metavar="HZ", help="the sample rate, unless the file holds it")
     parser.add_argument("--channels", metavar="LIST", help="names or numbers from 0; default: all")
     parser.add_argument("--scale", metavar="G", help="g per unit of the file")
@@ -44,19 +47,22 @@ def run(arguments: argparse.Namespace) -> None:
     )
     excerpt = parse_settings(Excerpt, {"file": arguments.file} | reading_options, "options")
     healthy = _healthy_entries(arguments.baseline, excerpt) if arguments.baseline else []
-    worst = judge_recording(open_recording(excerpt), asset, model, healthy)
+    files = snapshot_files(excerpt.file) if excerpt.file.is_dir() else [excerpt.file]
+    recordings = (open_recording(excerpt.model_copy(update={"file": file})) for file in files)
+    worst, recording = judge_recordings(recordings, len(files), asset, model, healthy)
     now_s = time.time()
     payload = (
         payloads.header("fault", now_s, "analyze", arguments.file.stem)
         | payloads.verdict_fields(worst.verdict, worst.reading, model.id)
         | {"valid_until": payloads.rfc3339(now_s), "start_s": round(worst.reading.start_s, 6)}
+        | {"file": str(recording.path), "channel_names": _judged_names(recording, asset)}
         | payloads.level_fields(worst.reading)
         | {"gears": worst.reading.gears, "notes": _notes(worst, asset, bool(healthy))}
     )
     if arguments.json:
         print_json(payload)
     else:
-        _print_report(arguments.file, payload)
+        _print_report(payload)
 
 
 def _asset(arguments: argparse.Namespace) -> AssetSettings:
@@ -78,7 +84,7 @@ def _asset(arguments: argparse.Namespace) -> AssetSettings:
 
 def _healthy_entries(table: Path, excerpt: Excerpt) -> list[Entry]:
     """What a row leaves open is read like the file under analysis."""
-    entries = [row.entry for row in read_table(table) if row.entry.label in (None, HEALTHY)]
+    entries = [row.entry for row in read_recordings(table) if row.entry.label in (None, HEALTHY)]
     if not entries:
         raise InputError(f"{table} has no '{HEALTHY}' or unlabelled rows to learn a baseline from")
     shared = ("sample_rate_hz", "channels", "scale")
@@ -86,6 +92,10 @@ def _healthy_entries(table: Path, excerpt: Excerpt) -> list[Entry]:
         entry.model_copy(update={k: getattr(entry, k) or getattr(excerpt, k) for k in shared})
         for entry in entries
     ]
+
+
+def _judged_names(recording: Recording, asset: AssetSettings) -> list[str]:
+    return [name for n, name in enumerate(recording.channel_names) if n != asset.pulse_channel]
 
 
 def _notes(worst: Assessment, asset: AssetSettings, given_baseline: bool) -> list[str]:
@@ -103,10 +113,12 @@ def _notes(worst: Assessment, asset: AssetSettings, given_baseline: bool) -> lis
     return notes
 
 
-def _print_report(file: Path, payload: payloads.Payload) -> None:
+def _print_report(payload: payloads.Payload) -> None:
     output = console()
     headline = payload["reason"] or payload["fault"]
-    output.print(plain(f"{file}:"), state_text(payload["state"]), plain(headline), soft_wrap=True)
+    output.print(
+        plain(f"{payload['file']}:"), state_text(payload["state"]), plain(headline), soft_wrap=True
+    )
     for finding in payload["findings"]:
         place = f" on {finding['component']}" if finding["component"] else ""
         output.print(
@@ -117,8 +129,10 @@ def _print_report(file: Path, payload: payloads.Payload) -> None:
         )
     levels = zip(payload["rms_g"], payload["velocity_mm_s"], payload["kurtosis"], strict=True)
     for channel, (rms_g, velocity, kurtosis) in enumerate(levels):
+        name = payload["channel_names"][channel]
+        title = f"channel {channel}" + ("" if name.isdigit() else f", {name}")
         output.print(
-            f"  channel {channel}: {rms_g:.3g} g RMS, {velocity:.3g} mm/s, kurtosis {kurtosis:.1f}"
+            plain(f"  {title}: {rms_g:.3g} g RMS, {velocity:.3g} mm/s, kurtosis {kurtosis:.1f}")
         )
     for gear, indicators in payload["gears"].items():
         output.print(plain(f"  {gear}: " + ", ".join(f"{k} {v}" for k, v in indicators.items())))

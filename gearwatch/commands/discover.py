@@ -5,8 +5,8 @@ from pathlib import Path
 
 from firmware_bridge.atomic_file import write_atomically
 from firmware_bridge.errors import InputError
-from firmware_bridge.recordings.table import read_table
-from firmware_bridge.recordings.table_writer import write_revised_table
+from firmware_bridge.tables.table import read_table
+from firmware_bridge.tables.writing import write_revised_table
 from gearwatch.options import add_seed, add_table, require_writable
 from trainer.discovery.names import names_path, names_template, read_names
 

@@ -4,8 +4,8 @@ import argparse
 from collections import Counter
 from pathlib import Path
 
-from firmware_bridge.recordings.table import read_table
-from firmware_bridge.recordings.table_writer import write_revised_table
+from firmware_bridge.tables.table import read_table
+from firmware_bridge.tables.writing import write_revised_table
 from gearwatch.options import add_seed, add_table, require_writable
 from gearwatch.terminal import console, new_table, percent, plain
 

@@ -7,7 +7,7 @@ from agent.models.model import Model
 from agent.monitoring.monitor import Monitor
 from agent.monitoring.recordings import asset_of, replay_life
 from agent.payloads import life_fields
-from firmware_bridge.recordings.table import read_table
+from firmware_bridge.tables.table import read_table
 from gearwatch.options import add_model_option, add_table, require_writable
 from gearwatch.terminal import print_json
 

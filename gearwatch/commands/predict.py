@@ -5,7 +5,7 @@ import argparse
 from agent.models.model import Model
 from agent.monitoring.recordings import assess_entry
 from agent.payloads import prediction_fields
-from firmware_bridge.recordings.table import read_table
+from firmware_bridge.tables.table import read_recordings
 from gearwatch.options import add_model_and_table
 from gearwatch.terminal import print_json
 
@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     model = Model.load(arguments.model)
-    for row in read_table(arguments.table):
+    for row in read_recordings(arguments.table):
         for assessment in assess_entry(row.entry, model):
             reading = assessment.reading
             line = {"file": row.cells["file"], "start_s": round(reading.start_s, 6)}

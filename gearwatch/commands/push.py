@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from agent.models.bundle import bundle_bytes, parse_bundle
 from agent.models.model import Model
 from agent.updates.order import Action
 from export import rollout
@@ -22,7 +23,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    model, bundle = Model.load(arguments.model), arguments.model.read_bytes()
+    bundle = bundle_bytes(arguments.model)
+    model = Model(parse_bundle(bundle, str(arguments.model)))
     action: Action = "shadow" if arguments.shadow else "activate"
     away: list[str] = []
     with reach_target(arguments) as fleet:

@@ -6,16 +6,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import soundfile
-
 from agent.live.config import AgentConfig, AssetConfig
 from agent.monitoring.windows import can_be_judged
 from firmware_bridge.atomic_file import replacing
 from firmware_bridge.errors import InputError, SourceError
-from firmware_bridge.recordings.table import find_header, read_lines
-from firmware_bridge.recordings.table_writer import append_rows, file_cell
+from firmware_bridge.recordings.formats.audio import wav_writer
 from firmware_bridge.samples import Block
 from firmware_bridge.settings import load_settings, suggest
+from firmware_bridge.tables.sheet import Sheet
+from firmware_bridge.tables.writing import file_cell, geometry_cells
 from gearwatch.options import require_writable
 from gearwatch.sampling import take
 
@@ -51,8 +50,7 @@ def run(arguments: argparse.Namespace) -> None:
         raise InputError(f"name a new .wav file, not {output}, and --seconds above 0")
     require_writable(output)
     require_writable(table)
-    if table.exists():
-        find_header(read_lines(table), table)
+    Sheet.read_or_start(table)  # to fail before the recording, not after it
     asset = config.assets[name]
     saved = _save(take(asset.source, arguments.seconds), output)
     shared = {
@@ -63,7 +61,10 @@ def run(arguments: argparse.Namespace) -> None:
         "group": arguments.group or f"{config.device}/{name}",
     } | _machine_cells(asset, saved.channels)
     rows = [shared | span for span in _spans(saved)]
-    append_rows(table, rows)
+    sheet = Sheet.read_or_start(table)
+    for row in rows:
+        sheet.append(row)
+    sheet.save()
     duration_s = saved.borders[-1] / saved.sample_rate_hz
     print(f"Wrote {duration_s:.1f} s to {output}, in g, and {len(rows)} row(s) to {table}")
 
@@ -81,9 +82,7 @@ def _save(blocks: Iterator[Block], path: Path) -> _Saved:
     """What came before an interruption or a failure is kept."""
     last = first = next(blocks)
     saved = _Saved(first.sample_rate_hz, len(first.samples))
-    shape = (round(first.sample_rate_hz), saved.channels, "FLOAT")
-    with replacing(path) as file, soundfile.SoundFile(file, "w", *shape, format="WAV") as wav:
-        wav.comment = "acceleration in g"
+    with replacing(path) as file, wav_writer(file, saved.sample_rate_hz, saved.channels) as wav:
         wav.write(first.samples.T)
         try:
             for block in blocks:
@@ -119,14 +118,7 @@ def _spans(saved: _Saved) -> list[dict[str, object]]:
 
 
 def _machine_cells(asset: AssetConfig, channels: int) -> dict[str, object]:
-    """A table has room for the first shaft's first bearing, and the first stage."""
-    first, *others = asset.shafts
-    cells: dict[str, object] = dict(next(iter(first.bearings.values()), {}))
-    if others and others[0].teeth:
-        cells["teeth"] = "{}:{}".format(*others[0].teeth)
-    pulses = asset.tachometer or (
-        asset.trigger if asset.trigger and asset.trigger.trigger_only else None
-    )
-    if pulses:
-        cells["channels"] = " ".join(str(n) for n in range(channels) if n != pulses.channel)
+    cells = geometry_cells(asset)
+    if asset.pulse_channel is not None:
+        cells["channels"] = " ".join(str(n) for n in range(channels) if n != asset.pulse_channel)
     return cells

@@ -85,6 +85,21 @@ def test_it_steps_down_for_a_broker_without_mqtt_5():
 
     with embedded_broker() as old, sending(old.url, 3) as link:
         wait_for(lambda: link.outbox.backlog == 0)
+        with connected(MqttSettings(url=old.url), ("gearwatch/+/status",)) as client:
+            assert client.link.ready.is_set()
+
+
+def test_a_large_fleets_retained_states_all_arrive_under_mosquittos_defaults(tmp_path):
+    with Mosquitto(tmp_path, "allow_anonymous true\nmax_queued_messages 1000") as broker:
+        mqtt, heard = MqttSettings(url=broker.url), []
+        with connected(mqtt, ("done",)) as fleet:
+            for number in range(2500):
+                fleet.link.outbox.set_state(f"gearwatch/d{number}/status", b"{}")
+            fleet.link.outbox.set_state("done", b"{}")
+            fleet.link.flush()
+            wait_for(lambda: list(fleet.messages(0.1)))
+        with connected(mqtt, ("gearwatch/+/status",)) as client:
+            wait_for(lambda: heard.extend(client.messages(0.1)) or len(heard) == 2500)
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from agent.monitoring.windows import Windower, window_length
 from firmware_bridge.samples import Block
+from tests.machines import Machine
 
 RAMP = np.arange(10_000, dtype=np.float32)[None]
 
@@ -19,7 +20,7 @@ def cut(blocks):
 
 @pytest.mark.parametrize(("rpm", "seconds"), [(None, 1), (1800, 1), (600, 1), (400, 1.5), (60, 10)])
 def test_a_window_is_a_second_or_ten_turns(rpm, seconds):
-    assert window_length(12_800, rpm) == 12_800 * seconds
+    assert window_length(12_800, rpm, Machine().kinematics) == 12_800 * seconds
 
 
 @given(st.lists(st.integers(0, 10_000), max_size=20))

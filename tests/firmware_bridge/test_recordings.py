@@ -4,6 +4,7 @@ import scipy.io
 import soundfile
 
 from firmware_bridge.errors import InputError
+from firmware_bridge.recordings.formats import text
 from firmware_bridge.recordings.recording import Excerpt, open_recording
 from firmware_bridge.recordings.snapshots import read_snapshots
 from tests.machines import noise
@@ -17,6 +18,9 @@ WRITERS = {
     "transposed.npy": lambda path: np.save(path, SIGNAL),
     "a.npz": lambda path: np.savez(path, x=SIGNAL[0], y=SIGNAL[1], fs=8000),
     "a.wav": lambda path: soundfile.write(path, SIGNAL.T, 8000, "PCM_24"),
+    "a.flac": lambda path: soundfile.write(path, SIGNAL.T, 8000, "PCM_24"),
+    "32.wav": lambda path: soundfile.write(path, SIGNAL.T, 8000, "PCM_32"),
+    "float.WAV": lambda path: soundfile.write(path, SIGNAL.T, 8000, "FLOAT"),
     "a.mat": lambda path: scipy.io.savemat(
         path, {"run": {"x": SIGNAL[0], "y": SIGNAL[1], "sr": 8000}}
     ),
@@ -33,6 +37,18 @@ TEXTS = {
     "time": "\n".join(["Time (s),x,y", *TIMED]),
     "index": "\n".join([",x,y", *(f"{n},{row}" for n, row in enumerate(ROWS))]),
     "clock fields": "\n".join(f"8,{59 * (n < 900)},{n * 39},{row}" for n, row in enumerate(ROWS)),
+    "slow clock fields": "\n".join(
+        f"08;{n // 600};{n // 10 % 60};{n % 10};{row.replace(',', ';')}"
+        for n, row in enumerate(ROWS)
+    ),
+    "no names from pandas": "\n".join(["0,1", *ROWS]),
+    "quoted decimal commas": "\n".join(
+        '"{}","{}"'.format(*r.replace(",", " ").replace(".", ",").split()) for r in ROWS
+    ),
+    "empty rows": "\n".join(["x,y", *ROWS[:900], ",", "", *ROWS[900:], ",,"]),
+    "coarse clock": "\n".join(f"{n // 80 / 100},{row}" for n, row in enumerate(ROWS)),
+    "falling clock": "\n".join(f"{-n},{row}" for n, row in enumerate(ROWS)),
+    "process values": "\n".join(["x,y,RPM,Oil (°C)", *(f"{row},1500,40" for row in ROWS)]),
     "dates": "\n".join(["when,x,y", *(f"2026-01-01T00:00:00,{row}" for row in ROWS)]),
 }
 
@@ -58,11 +74,47 @@ def test_one_column_with_decimal_commas_is_one_channel(tmp_path):
     np.testing.assert_allclose(read(tmp_path / "a.csv").read(), SIGNAL[:1], atol=1e-6)
 
 
-def test_rate_and_units_come_from_the_file(tmp_path):
-    (tmp_path / "a.csv").write_text("\n".join(["t,x [m/s^2],y [g]", *TIMED]))
-    recording = read(tmp_path / "a.csv", sample_rate_hz=None)
+STAMPED = [f"2026-01-01 10:00:{n / 8000:09.6f},{row}" for n, row in enumerate(ROWS)]
+DECLARING = {
+    "in the names": ["t,x [m/s²],y (m/s^2)", *TIMED],
+    "in a row of units": ["Zeit,x,y", "s,m/s2,m/s2", *TIMED],
+    "in a preamble": ["Sample rate: 8 kHz", "Unit: m/s²", "x,y", *ROWS],
+    "in cells above": ["Sampling Rate (Hz),8000", "Units,m/s^2", "", *ROWS],
+    "in time stamps": ["when,x_m_s2,y_m_s2", *STAMPED],
+}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+@pytest.mark.parametrize("name", DECLARING)
+def test_rate_and_units_come_from_the_file(tmp_path, name, encoding):
+    (tmp_path / "no_extension").write_text("\n".join(DECLARING[name]), encoding)
+    recording = read(tmp_path / "no_extension", sample_rate_hz=None)
     assert recording.sample_rate_hz == 8000
-    np.testing.assert_allclose(recording.read(), SIGNAL / [[9.80665], [1]], atol=1e-6)
+    np.testing.assert_allclose(recording.read(), SIGNAL / 9.80665, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("lines", "cause"),
+    [
+        (["t,x,y", *TIMED[:900], *TIMED[1200:]], "time jumps from 0.112375 to 0.15"),
+        (["x,y", *ROWS[:900], "#N/A,0.1", *ROWS[900:]], "line 902 .*#N/A"),
+        (["x (mm/s),y (mm/s)", *ROWS], "no acceleration"),
+        (["x,tacho", *ROWS], "may be pulses.*0 = x .*1 = tacho"),
+        (["rpm,temperature", *ROWS], "none of its signals"),
+    ],
+)
+def test_doubtful_text_names_the_cause(tmp_path, lines, cause):
+    (tmp_path / "a.csv").write_text("\n".join(lines))
+    with pytest.raises(InputError, match=cause):
+        read(tmp_path / "a.csv")
+
+
+def test_a_long_text_file_reads_the_same_from_its_scratch_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(text, "_PIECE_CHARACTERS", 1000)
+    (tmp_path / "a.csv").write_text("\n".join(["t,x,y", *TIMED]))
+    recording = read(tmp_path / "a.csv", sample_rate_hz=None, start_s=0.1)
+    joined = np.concatenate([block.samples for block in recording.blocks(0.03)], axis=1)
+    np.testing.assert_allclose(joined, SIGNAL[:, 800:], atol=1e-6)
 
 
 def test_excerpt_picks_channels_span_and_scale(tmp_path):
@@ -86,7 +138,7 @@ def test_a_cut_off_file_is_refused(tmp_path, name):
     ("samples", "options", "cause"),
     [
         (SIGNAL, {"sample_rate_hz": None}, "no sample rate"),
-        (SIGNAL, {"channels": "7"}, "no channel '7', only 0, 1"),
+        (SIGNAL, {"channels": "7"}, "no channel '7'; choose.* from 0 .*, 1 "),
         (SIGNAL, {"start_s": 9}, "too short"),
         (np.where(np.arange(2000) == 800, np.nan, SIGNAL), {}, "NaN or infinity at 0.100 s"),
         (np.array([{}]), {}, "not a plain NumPy array"),

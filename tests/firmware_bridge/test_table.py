@@ -1,7 +1,8 @@
 import pytest
 
 from firmware_bridge.errors import InputError
-from firmware_bridge.recordings.table import read_table
+from firmware_bridge.tables.sheet import Sheet
+from firmware_bridge.tables.table import read_recordings, read_table
 
 CLEAN = "file,label,rpm,teeth,note\nsub/a.npy,inner_race,1797.5,32:80,x\n"
 
@@ -53,3 +54,35 @@ def test_a_folder_with_a_sub_folder_per_label_is_a_table(tmp_path):
         (tmp_path / name).touch()
     found = {row.cells["file"]: row.entry.label for row in read_table(tmp_path)}
     assert found == {"Healthy/a.wav": "healthy", "ball/b.wav": "ball"}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_each_encoding_that_excel_offers_gives_the_same_text(tmp_path, encoding):
+    (tmp_path / "data.csv").write_text("file;label\nGröße.npy;40°\n", encoding)
+    (row,) = read_table(tmp_path / "data.csv")
+    assert (row.entry.file.name, row.entry.label) == ("Größe.npy", "40°")
+
+
+def test_a_folder_of_snapshots_counts_as_its_files(tmp_path):
+    (tmp_path / "run").mkdir()
+    for name in ("acc_10.csv", "acc_9.csv", "temp_1.csv"):
+        (tmp_path / "run" / name).touch()
+    (tmp_path / "data.csv").write_text("file,label\nrun,ball\n")
+    found = [(row.cells["file"], row.entry.label) for row in read_recordings(tmp_path / "data.csv")]
+    assert found == [("run/acc_9.csv", "ball"), ("run/acc_10.csv", "ball")]
+
+
+def test_an_oversized_table_is_refused_unread(tmp_path):
+    with (tmp_path / "data.csv").open("wb") as file:
+        file.truncate(10**10)
+    with pytest.raises(InputError, match="over the limit"):
+        read_table(tmp_path / "data.csv")
+
+
+@pytest.mark.parametrize("formula", ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =1", "\t=1"])
+def test_written_text_is_no_formula_and_reads_back(tmp_path, formula):
+    sheet = Sheet(tmp_path / "data.csv")
+    sheet.append({"file": "a.npy", "note": formula, "load_pct": -5.0})
+    sheet.save()
+    assert f"a.npy,'{formula},-5" in sheet.path.read_text()
+    assert read_table(sheet.path)[0].cells["note"] == formula.strip()

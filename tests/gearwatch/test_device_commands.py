@@ -2,8 +2,8 @@ import numpy as np
 
 from agent.live.config import AgentConfig
 from firmware_bridge.recordings.recording import open_recording
-from firmware_bridge.recordings.table import read_table
 from firmware_bridge.settings import load_settings
+from firmware_bridge.tables.table import read_table
 from tests import devices
 from tests.machines import MOTOR, RATE_HZ, Machine
 from tests.processes import AgentProcess, free_port

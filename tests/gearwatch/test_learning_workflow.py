@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from agent.models.model import Model
-from firmware_bridge.recordings.table import read_table
+from firmware_bridge.tables.table import read_table
 from tests.machines import MOTOR, QUICK_TRAINING, RATE_HZ, Machine, write_table
 from tests.processes import AgentProcess, free_port
 from trainer.settings import TrainingSettings

@@ -94,7 +94,7 @@ def _draw_machine(rng: np.random.Generator) -> tuple[Kinematics, float, int, int
         kinematics = Kinematics.of(draw_geometry(layout, small, rng))
         rpm = float(log_uniform(rng, *ranges.rpm))
         rate_hz = int(rng.choice(ranges.sample_rates_hz))
-        length = window_length(rate_hz, rpm * kinematics.slowest_order)
+        length = window_length(rate_hz, rpm, kinematics)
         fastest_mesh_hz = max((mesh.order for mesh in kinematics.meshes), default=0) * rpm / 60
         if length <= _MOST_SAMPLES and 2.2 * fastest_mesh_hz < 0.45 * rate_hz:
             return kinematics, rpm, rate_hz, length

@@ -4,8 +4,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from firmware_bridge.errors import InputError
-from firmware_bridge.recordings.table import Row, as_name
 from firmware_bridge.settings import Settings, load_settings
+from firmware_bridge.tables.sheet import as_name
+from firmware_bridge.tables.table import Row
 
 
 class _Names(Settings):

@@ -8,8 +8,8 @@ from torch import Tensor
 
 from agent.models.site_head import tied_fault
 from firmware_bridge.machine.kinematics import FAULTS
-from firmware_bridge.recordings.table import HEALTHY
 from firmware_bridge.samples import Floats
+from firmware_bridge.tables.table import HEALTHY
 from trainer.loop import Labels
 from trainer.site.examples import Examples
 

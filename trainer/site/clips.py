@@ -15,7 +15,7 @@ from agent.monitoring.windows import window_length
 from firmware_bridge.errors import InputError
 from firmware_bridge.machine.kinematics import Kinematics
 from firmware_bridge.recordings.recording import Recording, open_recording
-from firmware_bridge.recordings.table import Entry, Row, read_table, require_labels
+from firmware_bridge.tables.table import Entry, Row, read_recordings, require_labels
 from trainer.discovery.names import with_cluster_names
 from trainer.site.sample_store import mapped_from_disk
 
@@ -35,8 +35,8 @@ class Clip:
 
     @property
     def window_length(self) -> int:
-        slowest_rpm = self.entry.rpm and self.entry.rpm * self.kinematics.slowest_order
-        return min(self.length, window_length(self.recording.sample_rate_hz, slowest_rpm))
+        usual = window_length(self.recording.sample_rate_hz, self.entry.rpm, self.kinematics)
+        return min(self.length, usual)
 
     @property
     def windows(self) -> int:
@@ -48,7 +48,7 @@ class Clip:
 
 
 def load_clips(table: Path) -> list[Clip]:
-    return labelled_clips(with_cluster_names(read_table(table), table), table)
+    return labelled_clips(with_cluster_names(read_recordings(table), table), table)
 
 
 def labelled_clips(rows: list[Row], table: Path) -> list[Clip]:
@@ -116,7 +116,7 @@ def _require_signal(recording: Recording) -> None:
             raise InputError(f"{recording.path}: {garbled}; check its 'scale'")
         varies |= np.ptp(block.samples, axis=1) > 0
     # A single stroke may be flat; a whole window of vibration may not.
-    if not varies.all() and recording.length >= window_length(recording.sample_rate_hz, None):
+    if not varies.all() and recording.length >= window_length(recording.sample_rate_hz):
         raise InputError(
             f"{recording.path}: channel {recording.channel_names[int(varies.argmin())]} is flat; "
             "leave it out with 'channels', or remove the row"

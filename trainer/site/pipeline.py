@@ -15,7 +15,7 @@ from agent.models.card import ModelCard, SiteCard
 from agent.models.model import Model
 from export.bundle_writer import pack_bundle
 from export.onnx_network import export_network
-from firmware_bridge.recordings.table import HEALTHY
+from firmware_bridge.tables.table import HEALTHY
 from trainer.loop import choose_device, in_batches
 from trainer.provenance import describe
 from trainer.settings import TrainingSettings

@@ -12,7 +12,7 @@ from firmware_bridge.recordings.recording import Recording
 
 def mapped_from_disk(recordings: Iterable[Recording]) -> list[Recording]:
     """The same recordings, of which only one at a time has been in memory. Raises InputError."""
-    shapes = []
+    emptied = []
     with tempfile.TemporaryFile() as file:
         for recording in recordings:
             try:
@@ -23,12 +23,14 @@ def mapped_from_disk(recordings: Iterable[Recording]) -> list[Recording]:
                 raise InputError(
                     f"cannot write scratch samples: {error.strerror}; set TMPDIR"
                 ) from error
-            shapes.append((replace(recording, columns=()), recording.length))
+            scales = (1.0,) * len(recording.scales)
+            emptied.append(
+                replace(recording, columns=(), scales=scales, columns_start=-recording.first_sample)
+            )
         values = np.asarray(np.memmap(file, np.float32, "r"))
     mapped, start = [], 0
-    for empty, length in shapes:
-        channels = len(empty.channel_names)
-        columns = values[start : start + length * channels].reshape(length, channels).T
-        mapped.append(replace(empty, columns=tuple(columns), scales=(1.0,) * channels))
-        start += length * channels
+    for empty in emptied:
+        stop = start + empty.length * len(empty.channel_names)
+        mapped.append(replace(empty, columns=tuple(values[start:stop].reshape(empty.length, -1).T)))
+        start = stop
     return mapped

@@ -1,6 +1,5 @@
 """Data-set tables: a CSV with a row per recording, or a folder with a sub-folder per label."""
 
-import csv
 import difflib
 import re
 from collections.abc import Iterator
@@ -11,12 +10,12 @@ from pydantic import NonNegativeFloat, PositiveFloat
 
 from firmware_bridge.errors import InputError
 from firmware_bridge.machine.drivetrain import Geometry
-from firmware_bridge.recordings.recording import READERS, Excerpt
+from firmware_bridge.recordings.recording import FORMAT_OF_SUFFIX, Excerpt
+from firmware_bridge.recordings.snapshots import snapshot_files
 from firmware_bridge.settings import parse_settings
+from firmware_bridge.tables.sheet import Sheet, as_name
 
 HEALTHY = "healthy"
-FORMULA_START = ("=", "+", "-", "@", "\t", "\r")
-"""A spreadsheet would run such a cell, so it is written after an apostrophe."""
 
 _ORDER_COLUMNS = ("bpfo", "bpfi", "bsf", "ftf")
 _NUMBER_COLUMNS = {
@@ -53,6 +52,23 @@ def read_table(path: Path) -> list[Row]:
     return rows
 
 
+def read_recordings(path: Path) -> list[Row]:
+    """As `read_table`, with a row for each snapshot where `file` is a folder."""
+    return [one for row in read_table(path) for one in _per_file(row)]
+
+
+def _per_file(row: Row) -> list[Row]:
+    if not row.entry.file.is_dir():
+        return [row]
+    return [
+        Row(
+            row.entry.model_copy(update={"file": file}),
+            row.cells | {"file": f"{row.cells['file'].rstrip('/')}/{file.name}"},
+        )
+        for file in snapshot_files(row.entry.file)
+    ]
+
+
 def require_labels(rows: list[Row], table: Path) -> list[str]:
     for row in rows:
         if not row.entry.label:
@@ -60,57 +76,19 @@ def require_labels(rows: list[Row], table: Path) -> list[str]:
     return [row.entry.label or "" for row in rows]
 
 
-def as_name(text: str) -> str:
-    """`Inner race ` and `inner_race` are one name."""
-    return "_".join(re.sub(r"[\x00-\x1f\u200b]", " ", text).lower().split())
-
-
 def _folder_lines(folder: Path) -> Iterator[tuple[str, dict[str, str]]]:
     for file in sorted(folder.glob("*/**/*")):
         parts = file.relative_to(folder).parts
-        if file.suffix.lower() in READERS and not any(part.startswith(".") for part in parts):
+        # A name such as 2004.02.12.10.32.39 is a recording's time, and has no extension.
+        known = file.suffix.lower() in FORMAT_OF_SUFFIX or file.name[-1].isdigit()
+        if known and file.is_file() and not any(part.startswith(".") for part in parts):
             yield str(file), {"file": "/".join(parts), "label": parts[0]}
 
 
-def read_lines(path: Path) -> list[str]:
-    try:
-        return path.read_text(encoding="utf-8-sig").split("\n")
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}; check the path") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text; save the table as CSV UTF-8") from error
-
-
 def _csv_lines(path: Path) -> Iterator[tuple[str, dict[str, str]]]:
-    lines = read_lines(path)
-    start, separator = find_header(lines, path)
-    reader = csv.reader(
-        (f"{line}\n" for line in lines[start:]), delimiter=separator, skipinitialspace=True
-    )
-    try:
-        header = [as_name(cell) for cell in next(reader)]
-        _check_header(header, path)
-        for cells in reader:
-            origin = f"{path}, line {start + reader.line_num}"
-            if "".join(cells[len(header) :]).strip():
-                raise InputError(f"{origin} has more cells than the header; check its separators")
-            if "".join(cells).strip():
-                yield origin, {k: _unguarded(v) for k, v in zip(header, cells, strict=False) if k}
-    except csv.Error as error:
-        raise InputError(f"{path}, line {start + reader.line_num}: {error}") from error
-
-
-def _unguarded(cell: str) -> str:
-    guarded = cell.startswith("'") and cell[1:].startswith(FORMULA_START)
-    return cell[guarded:].strip()
-
-
-def find_header(lines: list[str], path: Path) -> tuple[int, str]:
-    for number, line in enumerate(lines[:50]):
-        for separator in sorted(",;\t|", key=line.count, reverse=True):
-            if "file" in (as_name(cell.replace('"', "")) for cell in line.split(separator)):
-                return number, separator
-    raise InputError(f"{path} has no 'file' column; a data-set table lists a recording per row")
+    sheet = Sheet.read(path)
+    _check_header(sheet.columns, path)
+    return sheet.rows()
 
 
 def _check_header(header: list[str], path: Path) -> None:

@@ -1,0 +1,1 @@
+"""The waveforms around warnings and alarms: cutting, keeping and sending them."""

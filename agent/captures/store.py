@@ -1,0 +1,71 @@
+"""A folder of captures that keeps within a size. The agent and the dashboard each have one."""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from firmware_bridge.atomic_file import write_atomically
+from firmware_bridge.errors import InputError
+
+FORMAT_VERSION = 1
+_DESCRIPTION_BYTES = 4096
+
+
+class CaptureStore:
+    """Each is NUMBER-ID.wav and .json. The numbers give the order, whatever the clock does."""
+
+    def __init__(self, folder: Path, limit_mb: float) -> None:
+        self._folder = folder
+        self._limit_bytes = limit_mb * 1e6
+        self._files: dict[str, tuple[Path, int]] = {}
+        self._number = 0
+        for wav in sorted(folder.glob(f"{'[0-9]' * 9}-*.wav")):
+            self._number, identifier = int(wav.stem[:9]), wav.stem[10:]
+            self._files[identifier] = wav, wav.stat().st_size + _DESCRIPTION_BYTES
+        for unfinished in folder.glob(".*.part"):
+            unfinished.unlink()
+
+    @property
+    def ids(self) -> list[str]:
+        """Oldest first."""
+        return list(self._files)
+
+    def __contains__(self, identifier: str) -> bool:
+        return identifier in self._files
+
+    def add(self, description: dict[str, Any], wav: bytes) -> None:
+        """The oldest make room, but the newest always stays. Raises InputError."""
+        size = len(wav) + _DESCRIPTION_BYTES
+        excess = sum(size for _, size in self._files.values()) + size - self._limit_bytes
+        while excess > 0 and self._files:
+            oldest, freed = self._files.pop(next(iter(self._files)))
+            excess -= freed
+            for file in (oldest.with_suffix(".json"), oldest):
+                with suppress(OSError):
+                    file.unlink()
+        self._number += 1
+        path = self._folder / f"{self._number:09d}-{description['id']}.wav"
+        with suppress(OSError):  # the write then names the cause
+            self._folder.mkdir(exist_ok=True)
+        write_atomically(path, wav)
+        self._files[description["id"]] = path, size
+        text = json.dumps({"format_version": FORMAT_VERSION, "capture": description})
+        write_atomically(path.with_suffix(".json"), text.encode())
+
+    def wav_path(self, identifier: str) -> Path:
+        """Raises InputError."""
+        if found := self._files.get(identifier):
+            return found[0]
+        raise InputError(f"capture {identifier} is not in the store; the oldest make room")
+
+    def description(self, identifier: str) -> dict[str, Any]:
+        """Raises InputError."""
+        path = self.wav_path(identifier).with_suffix(".json")
+        try:
+            saved = json.loads(path.read_bytes())
+            if saved["format_version"] > FORMAT_VERSION:
+                raise InputError(f"{path} was written by a newer gearwatch; upgrade to open it")
+            return dict(saved["capture"])
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{path} is missing or damaged") from error

@@ -1,0 +1,71 @@
+"""What a format's reader hands over. Long columns stay on the disk until a piece is wanted."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+MIN_SIGNAL_SAMPLES = 16
+MAX_CHANNELS = 256
+_MAX_LOADED_GB = 4
+
+
+class Column(Protocol):
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, piece: slice, /) -> NDArray[Any]: ...
+
+
+@dataclass(frozen=True)
+class Channel:
+    values: Column
+    """(samples,), in the file's own type and unit."""
+    unit: str = ""
+    sample_rate_hz: float | None = None
+
+
+@dataclass(frozen=True)
+class LazyColumn:
+    length: int
+    read: Callable[[int, int], NDArray[Any]]
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __getitem__(self, piece: slice) -> NDArray[Any]:
+        return self.read(*piece.indices(self.length)[:2])
+
+
+def lazy_columns(shape: tuple[int, ...], read: Callable[[int, int], NDArray[Any]]) -> list[Column]:
+    """`read(start, stop)` gives rows of (samples, channels), and is called once for all columns."""
+    read_once = lru_cache(maxsize=1)(read)
+
+    def piece(number: int, start: int, stop: int) -> NDArray[Any]:
+        return read_once(start, stop)[:, number]
+
+    return [LazyColumn(shape[0], partial(piece, number)) for number in range(shape[1])]
+
+
+def as_matrix(array: NDArray[Any]) -> NDArray[Any]:
+    """A view of (samples, channels); time runs along the longer side. Raises ValueError."""
+    if array.dtype.kind not in "fiu":
+        raise ValueError(f"it holds {array.dtype} values, not real numbers")
+    matrix = np.atleast_2d(array.squeeze())
+    if matrix.ndim > 2:
+        raise ValueError(f"its shape is {array.shape}; a recording is samples x channels")
+    return matrix if matrix.shape[0] > matrix.shape[1] else matrix.T
+
+
+def numbered(columns: list[Column], sample_rate_hz: float | None = None) -> dict[str, Channel]:
+    return {str(n): Channel(column, "", sample_rate_hz) for n, column in enumerate(columns)}
+
+
+def require_loadable(size_bytes: int) -> None:
+    """For formats that are read whole. Raises ValueError."""
+    if size_bytes > _MAX_LOADED_GB * 1e9:
+        raise ValueError(
+            f"it is over this format's limit of {_MAX_LOADED_GB} GB; split it, or save it as WAV"
+        )

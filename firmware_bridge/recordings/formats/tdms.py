@@ -1,0 +1,67 @@
+"""NI TDMS, through npTDMS, which also applies the file's scaling."""
+
+import logging
+import weakref
+from collections import Counter
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import nptdms
+import numpy as np
+from numpy.typing import NDArray
+
+from firmware_bridge.recordings.clocks import without_clocks
+from firmware_bridge.recordings.columns import MIN_SIGNAL_SAMPLES, Channel, LazyColumn
+from firmware_bridge.recordings.units import plain_unit, rate_of_step, unit_in_name
+
+
+def read(path: Path) -> dict[str, Channel]:
+    nptdms.log.log_manager.set_level(logging.ERROR)
+    stream = path.open("rb")
+    try:
+        file = nptdms.TdmsFile.open(stream)
+    except Exception as error:  # npTDMS raises plain exceptions
+        stream.close()
+        raise ValueError(f"it is cut off or not a TDMS file ({error})") from error
+    weakref.finalize(file, stream.close)
+    if file.file_status.incomplete_final_segment:
+        raise ValueError("it is cut off within its last segment")
+    signals = [
+        channel
+        for group in file.groups()
+        for channel in group.channels()
+        if len(channel) >= MIN_SIGNAL_SAMPLES and channel.dtype.kind in "fiuM"
+    ]
+    uses = Counter(channel.name for channel in signals)
+    return without_clocks(
+        {
+            (one.name if uses[one.name] == 1 else f"{one.group_name}.{one.name}"): _channel(
+                file, one
+            )
+            for one in signals
+        }
+    )
+
+
+def _channel(file: nptdms.TdmsFile, channel: nptdms.TdmsChannel) -> Channel:
+    values, properties = (
+        LazyColumn(len(channel), partial(_piece, file, channel)),
+        channel.properties,
+    )
+    if channel.dtype.kind == "M":
+        return Channel(values, "s")
+    unit = str(properties.get("unit_string") or properties.get("NI_UnitDescription") or "")
+    step_s = properties.get("wf_increment", 1.0)
+    # LabVIEW writes a step of 1 for a waveform that has none.
+    rate_hz = rate_of_step(step_s) if isinstance(step_s, float) and step_s != 1 else None
+    return Channel(values, plain_unit(unit) or unit_in_name(channel.name), rate_hz)
+
+
+def _piece(
+    _kept_open: nptdms.TdmsFile, channel: nptdms.TdmsChannel, start: int, stop: int
+) -> NDArray[Any]:
+    values: NDArray[Any] = channel.read_data(start, stop - start)
+    if values.dtype.kind == "M":
+        return np.asarray((values - channel.read_data(0, 1)) / np.timedelta64(1, "s"))
+    return values

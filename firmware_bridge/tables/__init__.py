@@ -1,0 +1,1 @@
+"""Data-set tables: a row for each recording."""
