@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmarks-env
+.PHONY: demo test lint schemas benchmarks-env
 
 demo: .venv/installed-demo
 	$(BIN)/gearwatch demo $(ARGS)
@@ -14,6 +14,9 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+schemas: .venv/installed-dev
+	$(BIN)/python -m gearwatch.fleet.messages docs/schemas
 
 benchmarks-env: .venv/installed-benchmarks
 

@@ -115,7 +115,7 @@ def telemetry_fields(reading: Reading, verdict: Verdict) -> Payload:
         "bands_db": levels.bands_db.astype(np.float64).round(1).tolist(),
         **prediction_fields(reading),
         "probabilities": {label: round(p, 3) for label, p in opinion.probabilities.items()},
-        **({"gears": reading.gears} if reading.gears else {}),
+        "gears": reading.gears,
     }
 
 

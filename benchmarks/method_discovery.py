@@ -85,7 +85,7 @@ def no_labels(data, folder, seeds):
                     bundle = train(table, "found", TrainingSettings(seed=seed, **QUICK)).bundle
                     accuracy = evaluate(
                         Model(parse_bundle(bundle, "found")), held
-                    ).confusion.balanced_accuracy
+                    ).predictions.confusion.balanced_accuracy
                 agreement = (
                     metrics.homogeneity_score,
                     metrics.completeness_score,

@@ -46,7 +46,7 @@ def score_gearwatch(training, tests, seed, teacher):
         examples = trained.maker.plain(clips, "test windows")
         by_teacher = trained.maker.confusion(trained.teacher.logits(examples), examples)
         scores[protocol] = {
-            "gearwatch": evaluate(model, test).confusion.balanced_accuracy,
+            "gearwatch": evaluate(model, test).predictions.confusion.balanced_accuracy,
             "teacher": by_teacher.balanced_accuracy,
             "kB": len(trained.bundle) / 1000,
             "s": seconds,

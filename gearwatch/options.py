@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import argparse
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -46,3 +47,15 @@ def require_writable(path: Path, not_over: Path | None = None) -> None:
         raise InputError(f"cannot write {path}: name a file in a folder that exists")
     if not_over and path.resolve() == not_over.resolve():
         raise InputError(f"{path} is the input itself; choose another name for -o")
+
+
+def add_report_option(parser: argparse.ArgumentParser) -> None:
+    def page(text: str) -> Path:
+        # Its suffix keeps a slip of the hand from writing over a table, a model or a recording.
+        if Path(text).suffix.lower() not in (".html", ".htm"):
+            raise InputError(f"--report writes a page, so name a .html file, not {text}")
+        require_writable(Path(text))
+        import_module("gearwatch.pages.rendering")  # a missing extra, too, fails before the work
+        return Path(text)
+
+    parser.add_argument("--report", type=page, metavar="PAGE.html", help="also write the plots")

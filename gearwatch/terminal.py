@@ -9,7 +9,7 @@ from rich.text import Text
 
 from agent import payloads
 
-STATE_STYLES = {
+_STATE_STYLES = {
     "alarm": "bold white on red",
     "warning": "bold yellow",
     "sensor_fault": "bold magenta",
@@ -19,7 +19,6 @@ STATE_STYLES = {
     "stopped": "dim",
     "healthy": "green",
 }
-"""Most urgent first."""
 
 
 def console() -> Console:
@@ -34,7 +33,7 @@ def plain(value: object, style: str = "") -> Text:
 
 
 def state_text(state: object) -> Text:
-    return plain(state, STATE_STYLES.get(str(state), ""))
+    return plain(state, _STATE_STYLES.get(str(state), ""))
 
 
 def new_table(*headers: str, numbers_from: int | None = None) -> Table:

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 from types import SimpleNamespace
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -9,10 +10,11 @@ import pytest
 from hypothesis import settings
 
 from agent.models.model import Model
+from export.signing import generate_keys
 from gearwatch import cli
 from tests.devices import compile_bridge
 from tests.machines import QUICK_TRAINING, Machine, write_data_set
-from tests.processes import Mosquitto, Subscriber
+from tests.processes import PATIENCE_S, Mosquitto, Subscriber
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("quick")
@@ -33,7 +35,21 @@ def site(tmp_path_factory):
     (folder / "quick.yaml").write_text(json.dumps(QUICK_TRAINING))
     path = folder / "site.gwm"
     assert not cli.main(
-        ["train", str(training), "-o", str(path), "--config", str(folder / "quick.yaml")]
+        [
+            "train",
+            *map(
+                str,
+                (
+                    training,
+                    "-o",
+                    path,
+                    "--config",
+                    folder / "quick.yaml",
+                    "--report",
+                    folder / "site.html",
+                ),
+            ),
+        ]
     )
     return SimpleNamespace(
         folder=folder,
@@ -74,3 +90,29 @@ def broker(tmp_path):
 def subscriber(broker):
     with Subscriber(broker.port) as listening:
         yield listening
+
+
+@pytest.fixture
+def key(tmp_path):
+    """The private key; devices trust plant.pub beside it."""
+    return generate_keys(tmp_path / "plant")[0]
+
+
+@pytest.fixture
+def page():
+    """Headless Chromium. A script error, or a request beyond loopback, fails the test."""
+    api, program = pytest.importorskip("playwright.sync_api"), shutil.which("chromium")
+    if program is None:
+        pytest.skip("Chromium is not installed")
+    errors, urls = [], []
+    api.expect.set_options(timeout=1000 * PATIENCE_S)
+    with api.sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program, args=["--disable-gpu"])
+        opened = browser.new_page()
+        opened.set_default_timeout(1000 * PATIENCE_S)
+        opened.on("pageerror", lambda error: errors.append(str(error)))
+        opened.on("request", lambda request: urls.append(request.url))
+        yield opened
+        browser.close()
+    assert not errors
+    assert all(url.startswith(("http://127.0.0.1:", "file:", "data:", "blob:")) for url in urls)

@@ -1,23 +1,27 @@
 """Scoring a bundle on a labelled table, through the agent's own code."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from agent.models.model import Model
-from agent.models.site_head import tied_fault
+from agent.models.site_head import Opinion, tied_fault
 from agent.monitoring.monitor import Monitor
 from agent.monitoring.recordings import assess, asset_of
 from firmware_bridge.errors import InputError
 from firmware_bridge.recordings.recording import open_recording
+from firmware_bridge.samples import Floats
 from firmware_bridge.tables.table import read_recordings, require_labels
 from trainer.provenance import TrainingData, describe
-from trainer.scores import Confusion
+from trainer.scores import Predictions
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    confusion: Confusion
+    predictions: Predictions
     unfamiliar_windows: int
     left_out_windows: int
     """Those that share samples with training, and are not scored."""
@@ -26,15 +30,16 @@ class Evaluation:
     rows_sharing_group: int
 
     def to_json(self) -> dict[str, Any]:
-        return self.confusion.to_json() | {k: v for k, v in vars(self).items() if k != "confusion"}
+        counts = {name: value for name, value in vars(self).items() if name != "predictions"}
+        return self.predictions.confusion.to_json() | counts
 
 
-def evaluate(model: Model, table: Path) -> Evaluation:
+def evaluate(model: Model, table: Path, with_embeddings: bool = False) -> Evaluation:
     """One label per window, with no memory of earlier ones. Raises InputError."""
     rows = read_recordings(table)
     training = TrainingData.of(model.card.provenance.get("recordings", []))
     classes = model.card.site.classes if model.card.site else ()
-    truth, predicted = [], []
+    truth, predicted, confidence, inputs = [], [], [], []
     unfamiliar = left_out = sharing_recording = 0
     for row, label in zip(rows, require_labels(rows, table), strict=True):
         recording = open_recording(row.entry)
@@ -50,6 +55,9 @@ def evaluate(model: Model, table: Path) -> Evaluation:
             true, said = _comparable(label, reading.opinion.label, classes)
             truth.append(true)
             predicted.append(said)
+            confidence.append(reading.opinion.confidence)
+            if with_embeddings:
+                inputs.append(_map_input(reading.opinion))
             unfamiliar += not reading.opinion.familiar
     if not truth:
         raise InputError(
@@ -57,8 +65,22 @@ def evaluate(model: Model, table: Path) -> Evaluation:
             "would mean anything; evaluate on other recordings"
         )
     sharing_group = sum(row.entry.group in training.groups for row in rows)
-    confusion = Confusion.of(truth, predicted)
-    return Evaluation(confusion, unfamiliar, left_out, len(rows), sharing_recording, sharing_group)
+    embeddings = np.array(inputs, np.float32)
+    if with_embeddings and classes:
+        from trainer.site.embedding import embed
+
+        embeddings = embed(model.bundle.networks["site"].onnx, embeddings)
+    predictions = Predictions(truth, predicted, confidence, embeddings)
+    return Evaluation(
+        predictions, unfamiliar, left_out, len(rows), sharing_recording, sharing_group
+    )
+
+
+def _map_input(opinion: Opinion) -> Floats:
+    """The built-in model has no embedding of a whole window, so its scores stand in."""
+    if opinion.site_vector is None:
+        return np.array([math.log(p + 1e-9) for p in opinion.probabilities.values()], np.float32)
+    return opinion.site_vector.ravel()
 
 
 def _comparable(true: str, said: str, classes: tuple[str, ...]) -> tuple[str, str]:

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
+from firmware_bridge.samples import Floats
 from firmware_bridge.tables.table import HEALTHY
 
 
@@ -57,3 +58,18 @@ class Confusion:
                 for label in self.true_labels
             },
         }
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """What a model made of each labelled window."""
+
+    truth: list[str]
+    said: list[str]
+    confidence: list[float]
+    embeddings: Floats
+    """(windows, any width), or no rows unless they were asked for."""
+
+    @property
+    def confusion(self) -> Confusion:
+        return Confusion.of(self.truth, self.said)

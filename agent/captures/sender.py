@@ -8,6 +8,7 @@ import time
 
 from agent import payloads
 from agent.captures.recorder import Capture
+from agent.captures.settings import PIECE_BYTES
 from agent.captures.store import CaptureStore
 from agent.delivery.message_store import Lane
 from agent.delivery.outbox import Outbox
@@ -15,9 +16,6 @@ from agent.delivery.topics import topic
 from firmware_bridge.errors import InputError, OrderRefusedError
 
 _log = logging.getLogger(__name__)
-
-PIECE_BYTES = 45_000
-"""As base64, a piece stays under the 64 kB that small brokers allow."""
 
 
 class CaptureSender:

@@ -5,6 +5,8 @@ from pydantic import Field, PositiveFloat
 from firmware_bridge.settings import Settings
 
 MAX_CAPTURE_BYTES = 24_000_000
+PIECE_BYTES = 45_000
+"""As base64, a piece stays under the 64 kB that small brokers allow."""
 
 
 class CaptureSettings(Settings):

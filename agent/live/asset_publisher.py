@@ -15,6 +15,7 @@ from agent.monitoring.verdict import State, Verdict
 _log = logging.getLogger(__name__)
 
 REPEAT_S = 10.0
+VALID_S = 3 * REPEAT_S
 
 
 class AssetPublisher:
@@ -75,7 +76,7 @@ class AssetPublisher:
             self.announced = now
         fields["muted_until"] = payloads.rfc3339(time.time() + muted_s) if muted_s > 0 else None
         # It is repeated only while the signal is sound, so this holds between snapshots too.
-        fields["valid_until"] = payloads.rfc3339(time.time() + 3 * REPEAT_S)
+        fields["valid_until"] = payloads.rfc3339(time.time() + VALID_S)
         self._state("fault", fields, unix_s)
         return is_event
 

@@ -14,7 +14,7 @@ from firmware_bridge.recordings.recording import Excerpt, Recording, open_record
 from firmware_bridge.recordings.snapshots import snapshot_files
 from firmware_bridge.settings import load_settings, parse_settings
 from firmware_bridge.tables.table import HEALTHY, Entry, read_recordings
-from gearwatch.options import add_model_option, given
+from gearwatch.options import add_model_option, add_report_option, given
 from gearwatch.terminal import console, plain, print_json, state_text
 
 
@@ -38,6 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_option(parser)
     parser.add_argument("--baseline", type=Path, metavar="DATA.csv", help="healthy recordings")
     parser.add_argument("--json", action="store_true", help="print one fault payload")
+    add_report_option(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -54,7 +55,8 @@ def run(arguments: argparse.Namespace) -> None:
     payload = (
         payloads.header("fault", now_s, "analyze", arguments.file.stem)
         | payloads.verdict_fields(worst.verdict, worst.reading, model.id)
-        | {"valid_until": payloads.rfc3339(now_s), "start_s": round(worst.reading.start_s, 6)}
+        | {"capture": None, "muted_until": None, "valid_until": payloads.rfc3339(now_s)}
+        | {"start_s": round(worst.reading.start_s, 6)}
         | {"file": str(recording.path), "channel_names": _judged_names(recording, asset)}
         | payloads.level_fields(worst.reading)
         | {"gears": worst.reading.gears, "notes": _notes(worst, asset, bool(healthy))}
@@ -63,6 +65,10 @@ def run(arguments: argparse.Namespace) -> None:
         print_json(payload)
     else:
         _print_report(payload)
+    if arguments.report:
+        from gearwatch.pages.verdict_report import write_verdict_report
+
+        write_verdict_report(arguments.report, payload, worst.reading, recording, asset)
 
 
 def _asset(arguments: argparse.Namespace) -> AssetSettings:

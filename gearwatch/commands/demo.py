@@ -1,12 +1,14 @@
-"""`gearwatch demo`: a simulated gearbox, the real agent, a real broker and the live view."""
+"""`gearwatch demo`: a simulated gearbox, the real agent, a real broker and the dashboard."""
 
 import argparse
 import logging
+import math
 import signal
+import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +16,14 @@ from agent.delivery.client import connected
 from agent.delivery.settings import MqttSettings
 from agent.live.config import AgentConfig
 from agent.live.service import Agent
+from export.signing import generate_keys, load_private_key
 from firmware_bridge.errors import InputError
 from firmware_bridge.settings import parse_settings
-from gearwatch import fleet_view
 from gearwatch.broker_options import add_broker_options, broker_settings
+from gearwatch.fleet.state import SUBSCRIPTIONS
+from gearwatch.fleet.terminal_view import follow
 
+_USUAL_S = 40.0
 _STORY_S = 200.0
 _LEARNING_S = 30.0
 _FAULT = {"fault": "outer_race", "component": "input.drive_end", "start_s": 55, "grow_s": 130}
@@ -26,31 +31,48 @@ _FAULT = {"fault": "outer_race", "component": "input.drive_end", "start_s": 55, 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--seconds", type=float, default=40.0, metavar="N", help="how long it takes; default: 40"
+        "--seconds",
+        type=float,
+        metavar="N",
+        help=f"default: {_USUAL_S:g}, and in a terminal on until Ctrl-C",
+    )
+    parser.add_argument(
+        "--port", type=int, default=0, metavar="N", help="the dashboard's; default: any"
     )
     add_broker_options(parser, default="an embedded one")
 
 
 def run(arguments: argparse.Namespace) -> None:
-    if not arguments.seconds > 0:
-        raise InputError(f"--seconds must be above 0, not {arguments.seconds:g}")
+    from gearwatch.dashboard.server import DashboardSettings, serving
+
+    story_s = _USUAL_S if arguments.seconds is None else arguments.seconds
+    if not story_s > 0:
+        raise InputError(f"--seconds must be above 0, not {story_s:g}")
+    stays = arguments.seconds is None and sys.stdout.isatty() and sys.stdin.isatty()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     logging.getLogger("agent").setLevel(logging.WARNING)
     with ExitStack() as stack:
         mqtt = stack.enter_context(_broker(arguments))
+        client = stack.enter_context(connected(mqtt, SUBSCRIPTIONS))
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        private, public = generate_keys(folder / "demo")
+        dashboard = DashboardSettings(
+            mqtt, folder / "dashboard", port=arguments.port, key=load_private_key(private)
+        )
+        print(f"The dashboard is at {stack.enter_context(serving(dashboard))}", flush=True)
         logging.info(
-            "A gearbox runs sound, then the outer race of its drive-end bearing starts to spall.\n"
-            "To follow it yourself: mosquitto_sub -h %s -p %d -v -t 'gearwatch/demo/#'\n",
+            "A gearbox runs sound, then the outer race of its drive-end bearing spalls.%s\n"
+            "To follow it yourself: mosquitto_sub -h %s -p %d -v -t 'gearwatch/demo/+/fault'\n",
+            " Ctrl-C ends it." * stays,
             *mqtt.address,
         )
-        client = stack.enter_context(connected(mqtt, fleet_view.SUBSCRIPTIONS))
-        state_dir = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        config = _config(mqtt, state_dir, pace=_STORY_S / arguments.seconds)
+        config = _config(mqtt, folder / "state", public, pace=_STORY_S / story_s)
         agent = Agent(parse_settings(AgentConfig, config, "the demo"))
         running = stack.enter_context(ThreadPoolExecutor(1)).submit(agent.run)
         stack.callback(agent.stop)
-        end = time.monotonic() + arguments.seconds
-        fleet_view.follow(client, lambda: time.monotonic() < end and not running.done())
+        end = math.inf if stays else time.monotonic() + story_s
+        with suppress(KeyboardInterrupt):
+            follow(client, lambda: time.monotonic() < end and not running.done())
     running.result()
 
 
@@ -62,7 +84,7 @@ def _broker(arguments: argparse.Namespace) -> AbstractContextManager[MqttSetting
     return embedded_broker()
 
 
-def _config(mqtt: MqttSettings, state_dir: Path, pace: float) -> dict[str, Any]:
+def _config(mqtt: MqttSettings, state_dir: Path, key: Path, pace: float) -> dict[str, Any]:
     source = {"type": "simulated", "pace": pace, "faults": [_FAULT | {"severity": 1.0}]}
     gearbox = {
         "source": source,
@@ -74,4 +96,10 @@ def _config(mqtt: MqttSettings, state_dir: Path, pace: float) -> dict[str, Any]:
         "delays": {"learning_s": _LEARNING_S},
         "limits": {"alarm_rise_db": 9, "failed_rise_db": 13},
     }
-    return {"device": "demo", "state_dir": state_dir, "mqtt": mqtt, "assets": {"gearbox": gearbox}}
+    return {
+        "device": "demo",
+        "state_dir": state_dir,
+        "mqtt": mqtt,
+        "updates": {"trusted_keys": [key]},
+        "assets": {"gearbox": gearbox},
+    }

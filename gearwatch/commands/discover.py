@@ -23,18 +23,18 @@ def run(arguments: argparse.Namespace) -> None:
     require_writable(output, not_over=arguments.table)
     if names.exists() and any(read_names(names).values()):
         raise InputError(f"{names} names the clusters of an earlier run; choose another -o")
-    from gearwatch.discovery_page import discovery_page
+    from gearwatch.pages.discovery_report import write_discovery_report
     from trainer.discovery.discover import discover
     from trainer.site.clips import open_clips
 
     rows = read_table(arguments.table)
     clips = open_clips(rows)
     discovery = discover(clips, seed)
-    found, html = discovery.row_clusters(), discovery_page(discovery, clips, names.name, seed)
+    found = discovery.row_clusters()
     numbers = sorted({number for number, _ in found})
     cells = [{"cluster": number, "cluster_share": round(share, 2)} for number, share in found]
     write_revised_table(output, arguments.table, rows, cells)
     write_atomically(names, names_template(numbers).encode())
-    write_atomically(page, html.encode())
+    write_discovery_report(page, discovery, clips, names)
     print(f"Found {len(numbers)} clusters in {len(rows)} rows. Look at {page},")
     print(f"name them in {names}, then: gearwatch train {output} -o site.gwm")

@@ -8,7 +8,7 @@ from agent.monitoring.monitor import Monitor
 from agent.monitoring.recordings import asset_of, replay_life
 from agent.payloads import life_fields
 from firmware_bridge.tables.table import read_table
-from gearwatch.options import add_model_option, add_table, require_writable
+from gearwatch.options import add_model_option, add_report_option, add_table, require_writable
 from gearwatch.terminal import print_json
 
 
@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     fit = actions.add_parser("fit", help="add a remaining-life model to a bundle")
     fit.add_argument("-o", "--output", type=Path, required=True, metavar="M.gwm")
     replay = actions.add_parser("replay", help="a JSON line per snapshot, from its past alone")
-    replay.add_argument("--plot", type=Path, metavar="FILE.png", help="also draw each life")
+    add_report_option(replay)
     for action, function in ((fit, _fit), (replay, _replay)):
         add_table(action, "LIVES.csv")
         add_model_option(action)
@@ -47,21 +47,17 @@ def _fit(arguments: argparse.Namespace, base: Model) -> None:
 
 
 def _replay(arguments: argparse.Namespace, model: Model) -> None:
-    rows, plot = read_table(arguments.table), None
-    if arguments.plot:
-        from gearwatch.life_plot import LifePlot
-
-        require_writable(arguments.plot)
-        plot = LifePlot(arguments.plot, len(rows))
-    for row in rows:
+    courses = []
+    for row in read_table(arguments.table):
         course = []
         for age_s, assessment in replay_life(row.entry, Monitor(asset_of(row.entry), model)):
             verdict, outlook = assessment.verdict, assessment.outlook
             line = {"file": row.cells["file"], "age_s": age_s, "state": verdict.state.word}
             print_json(line | {"fault": verdict.fault} | life_fields(outlook))
-            if plot:
+            if arguments.report:
                 course.append((verdict.state, outlook))
-        if plot:
-            plot.add(row, course)
-    if plot:
-        plot.save()
+        courses.append((row, course))
+    if arguments.report:
+        from gearwatch.pages.life_report import write_life_report
+
+        write_life_report(arguments.report, courses)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from agent.models.card import ModelCard
 from firmware_bridge.settings import load_settings, parse_settings
-from gearwatch.options import add_seed, add_table, given, require_writable
+from gearwatch.options import add_report_option, add_seed, add_table, given, require_writable
 from gearwatch.terminal import console, new_table, percent, plain
 from trainer.settings import TrainingSettings
 
@@ -14,6 +14,10 @@ _SPLITS = {
     "time": "Held out by time, sharing recording and part but no sample with training",
     "none": "Too little data to hold any out, so default thresholds apply",
 }
+_SCORED_STUDENT = (
+    "The scores are the student's alone, before it was trained again on all data. Its confidence "
+    "was calibrated on these recordings, so check that with gearwatch evaluate on others."
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_seed(parser)
     parser.add_argument("--config", type=Path, metavar="TRAIN.yaml", help="overrides the defaults")
+    add_report_option(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -34,12 +39,19 @@ def run(arguments: argparse.Namespace) -> None:
     from trainer.site.pipeline import train
 
     with distributed.joined() as writes:
-        bundle = train(arguments.table, arguments.output.stem, settings).bundle
+        trained = train(arguments.table, arguments.output.stem, settings)
     if not writes:
         return
-    model = write_bundle(arguments.output, bundle)
+    model = write_bundle(arguments.output, trained.bundle)
     _print_report(model.card)
-    console().print(f"\nWrote {arguments.output} ({len(bundle) / 1000:.0f} kB), model {model.id}")
+    size_kb = len(trained.bundle) / 1000
+    console().print(f"\nWrote {arguments.output} ({size_kb:.0f} kB), model {model.id}")
+    if arguments.report:
+        from gearwatch.pages.model_report import write_model_report
+
+        title = f"{model.card.name}, trained on {arguments.table.name}"
+        sharing = [*_sharing(model.card), *[_SCORED_STUDENT] * bool(trained.held_out)]
+        write_model_report(arguments.report, title, model, trained.held_out, sharing)
 
 
 def _settings(arguments: argparse.Namespace) -> TrainingSettings:
@@ -49,11 +61,19 @@ def _settings(arguments: argparse.Namespace) -> TrainingSettings:
     return parse_settings(TrainingSettings, values | given(seed=arguments.seed), "options")
 
 
+def _sharing(card: ModelCard) -> list[str]:
+    split = card.scores["split"]
+    return [
+        f"{meaning}: {', '.join(labels)}"
+        for method, meaning in _SPLITS.items()
+        if (labels := sorted(label for label, used in split.items() if used == method))
+    ]
+
+
 def _print_report(card: ModelCard) -> None:
     output, scores = console(), card.scores
-    for method, meaning in _SPLITS.items():
-        if labels := sorted(label for label, used in scores["split"].items() if used == method):
-            output.print(plain(f"{meaning}: {', '.join(labels)}"))
+    for sentence in _sharing(card):
+        output.print(plain(sentence))
     if "held_out_windows" not in scores:
         output.print(f"The student was taught by the {scores['teacher']} teacher.")
         return

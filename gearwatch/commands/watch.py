@@ -5,8 +5,9 @@ import math
 import time
 
 from agent.delivery.client import connected
-from gearwatch import fleet_view
 from gearwatch.broker_options import add_broker_options, broker_settings
+from gearwatch.fleet.state import SUBSCRIPTIONS
+from gearwatch.fleet.terminal_view import follow
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,6 +16,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    with connected(broker_settings(arguments), fleet_view.SUBSCRIPTIONS) as client:
+    with connected(broker_settings(arguments), SUBSCRIPTIONS) as client:
         end = time.monotonic() + arguments.seconds
-        fleet_view.follow(client, lambda: time.monotonic() < end)
+        follow(client, lambda: time.monotonic() < end)

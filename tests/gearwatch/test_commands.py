@@ -1,13 +1,14 @@
+import json
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+from gearwatch.fleet_view import FleetView
 
 from agent.live.config import AgentConfig
 from firmware_bridge.settings import load_settings
-from gearwatch.fleet_view import FleetView
 from gearwatch.terminal import console
 from tests.machines import MOTOR, RATE_HZ, RPM, Machine, write_table
 from tests.processes import free_port
@@ -108,7 +109,9 @@ def test_the_demo_catches_its_fault_through_the_embedded_broker():
 
 
 def test_watch_shows_retained_states(broker, subscriber, gearwatch):
-    fault = '{"state": "alarm", "fault": "ball", "valid_until": "2001-01-01T00:00:00Z"}'
+    old = {"schema": "gearwatch.fault/1", "time": "2001-01-01T00:00:00Z", "device": "line3"}
+    verdict = {"asset": "pump", "state": "alarm", "fault": "ball", "valid_until": old["time"]}
+    fault = json.dumps(old | verdict)
     subscriber.client.publish("gearwatch/line3/pump/fault", fault, 1, True).wait_for_publish()
     subscriber.client.publish("gearwatch/line3/fan/fault", "not JSON", 1, True).wait_for_publish()
     out = gearwatch("watch", "--broker", broker.url, "--seconds", 1).out

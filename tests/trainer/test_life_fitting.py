@@ -49,14 +49,14 @@ def table(tmp_path):
 def test_a_fitted_bundle_always_has_an_estimate_and_keeps_its_classes(
     table, site, tmp_path, gearwatch
 ):
-    model, picture = tmp_path / "life.gwm", tmp_path / "life.png"
+    model, page = tmp_path / "life.gwm", tmp_path / "life.html"
     assert gearwatch("life", "fit", table(), "-o", model, "--model", site.path).code == 0
     assert gearwatch("evaluate", model, site.test, "--json").lines[0]["balanced_accuracy"] == 1
-    lines = gearwatch("life", "replay", table(slice(1)), "--model", model, "--plot", picture).lines
+    lines = gearwatch("life", "replay", table(slice(1)), "--model", model, "--report", page).lines
     medians_s = [line["remaining_s"]["p50"] for line in lines]
     assert medians_s[-1] < medians_s[20] / 3
     assert lines[-1]["health"] < 0.5 < lines[20]["health"]
-    assert picture.read_bytes().startswith(b"\x89PNG")
+    assert "Remaining life" in page.read_text()
 
 
 def test_one_failure_is_no_history(table, tmp_path, gearwatch):

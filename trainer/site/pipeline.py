@@ -18,6 +18,7 @@ from export.onnx_network import export_network
 from firmware_bridge.tables.table import HEALTHY
 from trainer.loop import choose_device, in_batches
 from trainer.provenance import describe
+from trainer.scores import Predictions
 from trainer.settings import TrainingSettings
 from trainer.site.calibration import Calibration, fault_shares
 from trainer.site.clips import Clip, layout_for, load_clips
@@ -33,6 +34,8 @@ class Trained:
     bundle: bytes
     teacher: Teacher
     maker: ExampleMaker
+    held_out: Predictions | None
+    """By the student that had not seen them."""
 
 
 class SiteNetwork(nn.Module):
@@ -57,10 +60,12 @@ def train(table: Path, name: str, settings: TrainingSettings) -> Trained:
     examples = run.augmented(split.training, "training windows")
     calibration = Calibration.default(len(classes))
     scores: dict[str, Any] = {}
+    predictions = None
     if split.validation:
         held_out = run.augmented(split.validation, "held-out windows")
         plain = run.maker.plain(split.validation, "held-out windows as recorded")
-        calibration, scores = run.validate(examples, plain, held_out)
+        calibration, scores, student = run.validate(examples, plain, held_out)
+        predictions = run.predictions(student, calibration, plain)
         examples += held_out
 
     teacher, student = run.distil(run.teacher_name, examples, "all data")
@@ -87,7 +92,7 @@ def train(table: Path, name: str, settings: TrainingSettings) -> Trained:
         },
     )
     networks = built_in.bundle.networks | {"site": export_network(network, examples.vectors)}
-    return Trained(pack_bundle(card, networks), teacher, run.maker)
+    return Trained(pack_bundle(card, networks), teacher, run.maker, predictions)
 
 
 class _Run:
@@ -114,7 +119,7 @@ class _Run:
 
     def validate(
         self, examples: Examples, plain: Examples, augmented: Examples
-    ) -> tuple[Calibration, dict[str, Any]]:
+    ) -> tuple[Calibration, dict[str, Any], Student]:
         """Also settles the teacher: the one whose student does best, since that is what runs."""
 
         def accuracies(logits_of: Callable[[Examples], Tensor]) -> list[float]:
@@ -133,7 +138,23 @@ class _Run:
         familiarity = Familiarity(self.maker.layout, examples, self._settings.seed)
         similarities = in_batches(familiarity, torch.from_numpy(augmented.vectors)).numpy()
         logits = self._logits(student, augmented).cpu()
-        return Calibration.fitted(logits, similarities, augmented), scores
+        return Calibration.fitted(logits, similarities, augmented), scores, student
+
+    def predictions(
+        self, student: Student, calibration: Calibration, held: Examples
+    ) -> Predictions:
+        vectors = torch.from_numpy(held.vectors).to(self.device)
+        chances = (in_batches(student, vectors) / calibration.temperature).softmax(dim=1).cpu()
+        with torch.no_grad():
+            embeddings = student.embed(vectors).cpu().numpy()
+        confidence, said = chances.max(dim=1)
+        names = np.array(self.maker.classes)
+        return Predictions(
+            names[held.labels].tolist(),
+            names[said.numpy()].tolist(),
+            confidence.tolist(),
+            embeddings,
+        )
 
     def _student(self, examples: Examples, teacher_logits: Tensor | None, title: str) -> Student:
         layout = self.maker.layout

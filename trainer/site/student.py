@@ -42,8 +42,12 @@ class Student(nn.Module):
         codes = self.spectrum(spectra), self.orders(orders), self.steps(steps).relu().mean(2)
         return [functional.dropout(c.relu().flatten(1), _DROPOUT, self.training) for c in codes]
 
+    def embed(self, vectors: Tensor) -> Tensor:
+        hidden: Tensor = self.head[0](torch.cat(self.encode(vectors), dim=1))
+        return hidden.relu()
+
     def forward(self, vectors: Tensor) -> Tensor:
-        logits: Tensor = self.head(torch.cat(self.encode(vectors), dim=1))
+        logits: Tensor = self.head[2](self.embed(vectors))
         return logits
 
 

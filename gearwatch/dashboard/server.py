@@ -1,0 +1,112 @@
+"""Putting the dashboard together, and serving it."""
+
+import logging
+import secrets
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from flask import Flask, Response, abort, send_file
+from waitress.server import create_server
+from werkzeug.exceptions import HTTPException
+
+from agent.delivery.settings import MqttSettings
+from firmware_bridge.errors import GearwatchError, InputError
+from gearwatch.dashboard.access import guard, is_loopback
+from gearwatch.dashboard.actions import Actions
+from gearwatch.dashboard.follower import Follower
+from gearwatch.dashboard.labels import Labels
+from gearwatch.dashboard.views import Views
+from gearwatch.pages.rendering import STATIC_FILES
+
+SHORTEST_TOKEN = 16
+_LARGEST_FORM_BYTES = 16_384
+_THREADS = 8
+
+
+@dataclass(frozen=True)
+class DashboardSettings:
+    mqtt: MqttSettings
+    folder: Path
+    host: str = "127.0.0.1"
+    port: int = 8050
+    token: str | None = None
+    key: Ed25519PrivateKey | None = None
+    captures_mb: float = 2000.0
+
+
+@contextmanager
+def serving(settings: DashboardSettings) -> Iterator[str]:
+    """Yields the address. Raises InputError."""
+    _require_token(settings)
+    with ExitStack() as stack:
+        listener = stack.enter_context(_listen(settings.host, settings.port))
+        try:
+            settings.folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"cannot use {settings.folder}: {error.strerror}") from error
+        follower = Follower(settings.mqtt, settings.folder, settings.captures_mb)
+        follower.start()
+        stack.callback(follower.close)
+        logging.getLogger("waitress.queue").setLevel(logging.ERROR)
+        server = create_server(
+            _app(follower, settings),
+            sockets=[listener],
+            threads=_THREADS,
+            max_request_body_size=_LARGEST_FORM_BYTES,
+        )
+        threading.Thread(target=server.run, name="dashboard", daemon=True).start()
+        stack.callback(server.close)
+        host = f"[{settings.host}]" if ":" in settings.host else settings.host
+        yield f"http://{host}:{listener.getsockname()[1]}/"
+
+
+def _require_token(settings: DashboardSettings) -> None:
+    remedy = "make one with: openssl rand -hex 16 > token.txt"
+    if settings.token is None and not is_loopback(settings.host):
+        raise InputError(f"others can reach {settings.host}, so it needs --token-file; {remedy}")
+    if settings.token is not None and len(settings.token) < SHORTEST_TOKEN:
+        raise InputError(f"a token needs at least {SHORTEST_TOKEN} characters; {remedy}")
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
+    except (OSError, OverflowError) as error:
+        raise InputError(
+            f"cannot listen on {host}, port {port}: {error}; check --host and --port"
+        ) from error
+
+
+def _app(follower: Follower, settings: DashboardSettings) -> Flask:
+    app = Flask(__name__, static_folder=None)
+    app.config.update(
+        SECRET_KEY=secrets.token_bytes(),
+        SESSION_COOKIE_NAME="gearwatch",
+        SESSION_COOKIE_SAMESITE="Strict",
+    )
+    guard(app, settings.token)
+    labels = Labels(settings.folder / "data.csv")
+    views = Views(follower, labels, signs=settings.key is not None)
+    actions = Actions(follower, labels, settings.mqtt, settings.key)
+    app.get("/")(views.fleet)
+    app.get("/devices")(views.devices)
+    app.get("/asset")(views.asset)
+    app.get("/capture")(views.capture)
+    app.get("/capture.wav")(views.wav)
+    app.get("/static/<name>")(_static_file)
+    app.post("/label")(actions.label)
+    app.post("/order")(actions.order)
+    app.errorhandler(GearwatchError)(lambda error: (views.error(str(error)), 404))
+    app.errorhandler(HTTPException)(lambda error: (views.error(error.description), error.code))
+    return app
+
+
+def _static_file(name: str) -> Response:
+    return send_file(STATIC_FILES.get(name) or abort(404))

@@ -1,0 +1,1 @@
+"""Following devices from nothing but their MQTT messages."""

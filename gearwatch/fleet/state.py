@@ -1,0 +1,141 @@
+"""The latest word from each device and asset, and how urgent each is."""
+
+import math
+import time
+from dataclasses import dataclass
+
+from pydantic import ValidationError
+
+from agent.delivery.connection import Incoming
+from agent.delivery.topics import topic
+from agent.live.asset_publisher import VALID_S
+from gearwatch.fleet.messages import (
+    KINDS,
+    AssetMessage,
+    Fault,
+    Life,
+    Message,
+    Status,
+    Telemetry,
+    Update,
+)
+
+SUBSCRIPTIONS = (
+    *(topic("+", kind) for kind in ("status", "update")),
+    *(topic("+", "+", kind) for kind in ("fault", "event", "telemetry", "life")),
+)
+BY_URGENCY = (
+    "alarm",
+    "warning",
+    "sensor_fault",
+    "offline",
+    "stale",
+    "learning",
+    "stopped",
+    "healthy",
+)
+MOST_ASSETS = 5000
+_LARGEST_PAYLOAD_BYTES = 2**20
+
+
+def parse(incoming: Incoming) -> Message | None:
+    """None unless it is well formed. The topic says whose it is, which an ACL can guard."""
+    _, device, *rest = incoming.topic.split("/")
+    names = {"device": device} | ({"asset": rest[0]} if len(rest) > 1 else {})
+    kind = KINDS.get(rest[1] if len(rest) > 1 else rest[0])
+    if kind is None or len(incoming.payload) > _LARGEST_PAYLOAD_BYTES:
+        return None
+    try:
+        return kind.model_validate_json(incoming.payload).model_copy(update=names)
+    except ValidationError:
+        return None
+
+
+def name_of(message: AssetMessage) -> str:
+    return f"{message.device}/{message.asset}"
+
+
+@dataclass
+class Device:
+    name: str
+    status: Status | None = None
+    update: Update | None = None
+    heard_at: float = -math.inf
+
+    @property
+    def condition(self) -> str:
+        if self.status and not self.status.online:
+            return "offline"
+        return "stale" if time.monotonic() - self.heard_at > VALID_S else "online"
+
+
+@dataclass
+class Asset:
+    name: str
+    device: Device
+    fault: Fault | None = None
+    life: Life | None = None
+    telemetry: Telemetry | None = None
+    heard_at: float = -math.inf
+
+    @property
+    def condition(self) -> str:
+        """Its state, unless that can no longer be trusted."""
+        if self.device.condition == "offline":
+            return "offline"
+        # A device whose clock is ahead would stay valid for too long by its own word.
+        unheard = time.monotonic() - self.heard_at > VALID_S
+        if self.fault is None or unheard or self.fault.valid_until.timestamp() < time.time():
+            return "stale"
+        return self.fault.state
+
+    @property
+    def urgency(self) -> tuple[float, float, str]:
+        """Lowest first. A machine that stops or goes offline with a finding stays near the top."""
+        rank: float = BY_URGENCY.index(self.condition)
+        for finding in self.fault.findings if self.fault else ():
+            rank = min(rank, BY_URGENCY.index(finding.severity) + 0.5)
+        remaining = self.life and self.life.remaining_s
+        return rank, remaining.p10 if remaining else math.inf, self.name
+
+
+class FleetState:
+    def __init__(self) -> None:
+        self.devices: dict[str, Device] = {}
+        self.assets: dict[str, Asset] = {}
+
+    @property
+    def is_full(self) -> bool:
+        return max(len(self.devices), len(self.assets)) >= MOST_ASSETS
+
+    def take(self, message: Message, heard_at: float) -> bool:
+        """Returns whether there was room for its device and asset."""
+        if message.device not in self.devices and self.is_full:
+            return False
+        device = self.devices.setdefault(message.device, Device(message.device))
+        if isinstance(message, Status):
+            device.status, device.heard_at = message, heard_at
+        elif isinstance(message, Update):
+            device.update = message
+        elif isinstance(message, AssetMessage):
+            name = name_of(message)
+            if name not in self.assets and self.is_full:
+                return False
+            asset = self.assets.setdefault(name, Asset(name, device))
+            if isinstance(message, Fault):
+                asset.fault, asset.heard_at = message, heard_at
+            elif isinstance(message, Life):
+                asset.life = message
+            elif isinstance(message, Telemetry):
+                asset.telemetry = message
+        return True
+
+    def forget(self, name: str) -> list[str]:
+        """An asset, or a device with all of its assets. Returns the names that went."""
+        gone = [own for own, asset in self.assets.items() if name in (own, asset.device.name)]
+        for own in gone:
+            del self.assets[own]
+        return [*gone, name] if self.devices.pop(name, None) else gone
+
+    def by_urgency(self) -> list[Asset]:
+        return sorted(self.assets.values(), key=lambda asset: asset.urgency)

@@ -1,0 +1,104 @@
+"""The fleet as a live table in a terminal."""
+
+import math
+import time
+from collections import defaultdict, deque
+from collections.abc import Callable
+
+from rich.console import Group
+from rich.live import Live
+from rich.text import Text
+
+from agent.delivery.client import BrokerClient
+from gearwatch.fleet.messages import Event, Fault, Life, Message, Status, Telemetry, Verdict
+from gearwatch.fleet.phrases import fault_phrase, remaining_phrase, why_phrase
+from gearwatch.fleet.state import FleetState, name_of, parse
+from gearwatch.terminal import console, new_table, plain, state_text
+
+_BARS = "▁▂▃▄▅▆▇█"
+_TREND_POINTS = 16
+_EVENTS_SHOWN = 6
+_REDRAW_S = 0.5
+
+
+class TerminalView:
+    def __init__(self) -> None:
+        self._fleet = FleetState()
+        self._levels_g: dict[str, deque[float]] = defaultdict(lambda: deque(maxlen=_TREND_POINTS))
+        self._events: deque[Text] = deque(maxlen=_EVENTS_SHOWN)
+        self._logged: dict[tuple[type, str], object] = {}
+
+    def receive(self, message: Message) -> Text | None:
+        """Returns a line for a log if the message is news."""
+        if not self._fleet.take(message, time.monotonic()):
+            return None
+        if isinstance(message, Telemetry) and message.rms_g:
+            self._levels_g[name_of(message)].append(max(message.rms_g))
+        elif isinstance(message, Event):
+            self._events.append(_line(message))
+        elif isinstance(message, Status) and self._is_news(message, message.device, message.online):
+            word = "online" if message.online else "offline"
+            return plain(f"{message.time:%H:%M:%S} {message.device} is {word}")
+        elif isinstance(message, Fault):
+            if self._is_news(message, name_of(message), (message.state, message.fault)):
+                return _line(message)
+        elif isinstance(message, Life) and message.remaining_s:
+            octave = math.frexp(message.remaining_s.p50)[1]  # news when it halves or doubles
+            if self._is_news(message, name_of(message), octave):
+                left = remaining_phrase(message)
+                return plain(f"{message.time:%H:%M:%S} {name_of(message)} has {left} left")
+        return None
+
+    def render(self) -> Group:
+        table = new_table("asset", "state", "fault", "RMS g", "trend", "health", "left", "why")
+        assets = self._fleet.by_urgency()
+        for asset in assets:
+            levels = self._levels_g[asset.name]
+            table.add_row(
+                plain(asset.name),
+                state_text(asset.condition),
+                plain(asset.fault and fault_phrase(asset.fault)),
+                f"{levels[-1]:.3f}" if levels else "",
+                _trend(levels),
+                plain(asset.life and asset.life.health),
+                remaining_phrase(asset.life),
+                plain(asset.fault and why_phrase(asset.fault)),
+            )
+        return Group(table if assets else Text("waiting for a device"), Text(), *self._events)
+
+    def _is_news(self, message: Message, name: str, gist: object) -> bool:
+        before = self._logged.get((type(message), name))
+        self._logged[type(message), name] = gist
+        return gist != before
+
+
+def follow(client: BrokerClient, keep_going: Callable[[], bool]) -> None:
+    """A live table in a terminal; elsewhere a line for each change, and the table at the end."""
+    view, output, redraw_at = TerminalView(), console(), 0.0
+    with Live(view.render(), console=output, auto_refresh=False) as live:
+        while keep_going():
+            for message in filter(None, map(parse, client.messages(_REDRAW_S))):
+                line = view.receive(message)
+                if line and not output.is_terminal:
+                    output.print(line, soft_wrap=True)
+            if output.is_terminal and time.monotonic() > redraw_at:
+                live.update(view.render(), refresh=True)
+                redraw_at = time.monotonic() + _REDRAW_S
+        live.update(view.render())
+    if not output.is_terminal:
+        output.line()
+
+
+def _line(verdict: Verdict) -> Text:
+    return Text.assemble(
+        plain(f"{verdict.time:%H:%M:%S} {name_of(verdict)} "),
+        state_text(verdict.state),
+        plain(f" {fault_phrase(verdict)}  {why_phrase(verdict)}".rstrip()),
+    )
+
+
+def _trend(levels: deque[float]) -> str:
+    top = max(levels, default=0)
+    if top <= 0:
+        return ""
+    return "".join(_BARS[round((len(_BARS) - 1) * max(0.0, level) / top)] for level in levels)

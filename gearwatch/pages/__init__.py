@@ -1,0 +1,1 @@
+"""The one style and set of plots that the reports and the dashboard share."""

@@ -1,0 +1,68 @@
+"""A plot as Plotly's JSON, in the house style. Lines differ in dash or symbol as well as colour."""
+
+import base64
+import html
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+Json = dict[str, Any]
+
+INK, ALARM, WARNING, MUTED, GRID = "#1f5fa8", "#b3261e", "#9a6700", "#59636e", "#e4e8ec"
+BAND = "rgba(31, 95, 168, 0.15)"
+PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#b8860b", "#56b4e9", "#333333")
+SYMBOLS = (
+    "circle",
+    "square",
+    "diamond",
+    "triangle-up",
+    "cross",
+    "triangle-down",
+    "star",
+    "pentagon",
+)
+
+
+@dataclass(frozen=True)
+class Plot:
+    title: str
+    note: str
+    figure: Json
+
+
+def new_plot(
+    title: str, traces: list[Json], x: Json, y: Json, note: str = "", **layout: Any
+) -> Plot:
+    axis = {"gridcolor": GRID, "linecolor": MUTED, "zeroline": False, "automargin": True}
+    style = {
+        "font": {"family": "system-ui, sans-serif", "size": 12, "color": "#1f2328"},
+        "height": 260,
+        "margin": {"l": 56, "r": 12, "t": 12, "b": 40},
+        "showlegend": False,
+        "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
+        "xaxis": axis | x,
+        "yaxis": axis | y,
+        "uirevision": "kept",  # a zoom outlasts new data
+    }
+    return Plot(title, note, {"data": traces, "layout": style | layout})
+
+
+def titled(text: str, **settings: Any) -> Json:
+    return {"title": {"text": text, "standoff": 6}, **settings}
+
+
+def line(colour: str = INK, width: float = 1.5, dash: str = "solid", **trace: Any) -> Json:
+    style = {"color": colour, "width": width, "dash": dash}
+    return {"type": "scatter", "mode": "lines", "line": style, "name": "", **trace}
+
+
+def packed(values: ArrayLike) -> Json:
+    """A long array, at a third of the size of its digits."""
+    return {"dtype": "f4", "bdata": base64.b64encode(np.asarray(values, "<f4").tobytes()).decode()}
+
+
+def as_text(name: str) -> str:
+    """Plotly reads tags, links among them, in every label."""
+    return html.escape(name, quote=False)

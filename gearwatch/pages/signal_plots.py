@@ -1,0 +1,214 @@
+"""What an analyst checks a verdict against, from the agent's own spectra."""
+
+import math
+
+import numpy as np
+
+from agent.features.envelope import PADDING, Envelopes
+from agent.features.frames import FRAME_SAMPLES
+from agent.features.spectrum import Spectrum, velocity_weights
+from firmware_bridge.machine.kinematics import BEARING_FAULTS, IMPACT_FAULTS
+from firmware_bridge.samples import Floats
+from gearwatch.fleet.messages import FaultFrequency, Finding
+from gearwatch.pages.plot import (
+    ALARM,
+    BAND,
+    MUTED,
+    Json,
+    Plot,
+    as_text,
+    line,
+    new_plot,
+    packed,
+    titled,
+)
+
+MARK_NAMES = {
+    "inner_race": "BPFI",
+    "outer_race": "BPFO",
+    "ball": "2 BSF",
+    "cage": "FTF",
+    "broken_tooth": "tooth",
+    "gear_wear": "mesh",
+    "imbalance": "1x",
+}
+_MOST_POINTS = 150_000
+_HANN_BANDWIDTH_BINS = 1.5
+_VELOCITY_BAND_HZ = (5.0, 1000.0)
+_LABEL_ROWS = 4
+_MARKED_HARMONICS = 5
+
+
+def signal_plots(
+    samples: Floats,
+    sample_rate_hz: float,
+    window_s: float,
+    frequencies: list[FaultFrequency],
+    findings: list[Finding],
+) -> list[Plot]:
+    """`samples` and `findings` are one channel's. Spectra are means over its windows."""
+    if len(samples) < FRAME_SAMPLES:
+        return [_waveform(samples, sample_rate_hz, "level")]
+    length = min(len(samples), max(FRAME_SAMPLES, round(window_s * sample_rate_hz)))
+    windows = samples[len(samples) % length :].reshape(-1, length)
+    spectrum = Spectrum.of(windows, sample_rate_hz)
+    marks = _Marks(frequencies, findings)
+    return [
+        _waveform(samples, sample_rate_hz, "g"),
+        _acceleration(spectrum, marks),
+        _envelope(spectrum, marks),
+        _velocity(spectrum, marks),
+    ]
+
+
+class _Marks:
+    def __init__(self, frequencies: list[FaultFrequency], findings: list[Finding]) -> None:
+        self.frequencies = [one for one in frequencies if one.frequency_hz > 0]
+        self.findings = findings
+
+    def fastest_hz(self, faults: tuple[str, ...]) -> float:
+        return max((f.frequency_hz for f in self.frequencies if f.fault in faults), default=0.0)
+
+    def traces(
+        self, faults: tuple[str, ...], kinds: tuple[str, ...], top_hz: float, harmonics: int = 1
+    ) -> list[Json]:
+        """Dotted where each of `faults` would show, and dashed at findings of these `kinds`."""
+        found = [f for f in self.findings if f.evidence.kind in kinds and f.evidence.frequency_hz]
+        expected = sorted(
+            (one for one in self.frequencies if one.fault in faults), key=lambda f: f.frequency_hz
+        )
+        traces = [
+            _mark(
+                [n * one.frequency_hz for n in range(1, harmonics + 1)],
+                MARK_NAMES[one.fault],
+                f"{MARK_NAMES[one.fault]} of {one.component}",
+                0.88 - 0.07 * (number % _LABEL_ROWS),
+                top_hz,
+            )
+            for number, one in enumerate(expected)
+        ]
+        for finding in found:
+            lines_hz = finding.evidence.lines_hz or [finding.evidence.frequency_hz or 0.0]
+            trace = _mark(
+                lines_hz[:_MARKED_HARMONICS], finding.fault, f"found: {finding.fault}", 0.96, top_hz
+            )
+            trace["line"] |= {"color": ALARM, "dash": "dash"}
+            traces.append(trace | {"textfont": {"color": ALARM, "size": 12}})
+        return traces
+
+
+def _mark(lines_hz: list[float], label: str, name: str, height: float, top_hz: float) -> Json:
+    x = [value for hz in lines_hz if hz < top_hz for value in (hz, hz, None)]
+    return line(
+        MUTED,
+        1,
+        "dot",
+        x=x,
+        y=[0, height, None] * (len(x) // 3),
+        yaxis="y2",
+        mode="lines+text",
+        text=["", f" {as_text(label)}", *[""] * len(x)],
+        textposition="middle right",
+        textfont={"color": MUTED, "size": 11},
+        hovertext=as_text(name),
+        hoverinfo="x+text",
+    )
+
+
+def _waveform(samples: Floats, sample_rate_hz: float, unit: str) -> Plot:
+    step_s, group = 1 / sample_rate_hz, 2 * math.ceil(len(samples) / _MOST_POINTS)
+    if len(samples) > _MOST_POINTS:  # each group's extremes, so that no impact is lost
+        groups = samples[: len(samples) // group * group].reshape(-1, group)
+        samples, step_s = np.stack([groups.min(1), groups.max(1)], 1).ravel(), step_s * group / 2
+    trace = line(width=0.8, y=packed(samples), x0=0, dx=step_s)
+    return new_plot("Waveform", [trace], titled("s"), titled(unit))
+
+
+def _acceleration(spectrum: Spectrum, marks: _Marks) -> Plot:
+    rms_g = np.sqrt(spectrum.power.mean(axis=0) * _HANN_BANDWIDTH_BINS)
+    top_hz = spectrum.sample_rate_hz / 2
+    bands = [finding.evidence.band_hz for finding in marks.findings if finding.evidence.band_hz]
+    shading = {
+        "type": "rect",
+        "yref": "paper",
+        "y0": 0,
+        "y1": 1,
+        "fillcolor": BAND,
+        "layer": "below",
+    }
+    low, high = np.log10([np.quantile(rms_g, 0.05), rms_g.max()]).tolist()
+    return _spectrum_plot(
+        "Spectrum",
+        "The shaded band is where the finding was made." if bands else "",
+        rms_g,
+        1 / spectrum.duration_s,
+        top_hz,
+        marks.traces(("gear_wear",), (), top_hz, harmonics=3),
+        titled("g RMS", type="log", dtick=1, exponentformat="power", range=[low - 0.4, high + 0.6]),
+        shapes=[shading | {"x0": x0, "x1": x1, "line": {"width": 0}} for x0, x1 in bands],
+    )
+
+
+def _envelope(spectrum: Spectrum, marks: _Marks) -> Plot:
+    fastest_hz = min(marks.fastest_hz(IMPACT_FAULTS), spectrum.sample_rate_hz)
+    envelopes, kinds = Envelopes.of(spectrum, fastest_hz), ("envelope", "impacts")
+    band = len(envelopes.bands_hz) - 1
+    for finding in reversed(marks.findings):
+        if finding.evidence.kind in kinds and finding.evidence.band_hz:
+            band = int(
+                np.abs(np.array(envelopes.bands_hz) - finding.evidence.band_hz).sum(1).argmin()
+            )
+    depth_pct = 100 * np.sqrt((envelopes.depth[:, band] ** 2).mean(axis=0))
+    step_hz = 1 / (PADDING * spectrum.duration_s)
+    top_hz = min(3.4 * fastest_hz or math.inf, step_hz * len(depth_pct))
+    return _spectrum_plot(
+        "Envelope spectrum",
+        "Of {}-{} Hz. Dotted lines are where each part's damage would strike.".format(
+            *envelopes.bands_hz[band]
+        ),
+        depth_pct,
+        step_hz,
+        top_hz,
+        marks.traces(IMPACT_FAULTS, kinds, top_hz),
+        titled("modulation, %", range=[0, 1.45 * float(depth_pct.max())]),
+    )
+
+
+def _velocity(spectrum: Spectrum, marks: _Marks) -> Plot:
+    duration_s, power = spectrum.duration_s, spectrum.power.mean(axis=0)
+    mm_s = np.sqrt(power * _HANN_BANDWIDTH_BINS * velocity_weights(duration_s, len(power)))
+    # Integration blows up what lies under the slowest shaft, and that is no vibration.
+    shafts_hz = [one.frequency_hz for one in marks.frequencies if one.fault == "imbalance"]
+    low_hz = min([_VELOCITY_BAND_HZ[0], *(0.4 * hz for hz in shafts_hz)])
+    mm_s[: max(2, round(low_hz * duration_s))] = 0
+    top_hz = min(
+        12 * max(shafts_hz, default=math.inf), _VELOCITY_BAND_HZ[1], len(power) / duration_s
+    )
+    return _spectrum_plot(
+        "Velocity spectrum",
+        "Dotted lines are each shaft's first three orders, and the bearings' frequencies."
+        if shafts_hz
+        else "",
+        mm_s,
+        1 / duration_s,
+        top_hz,
+        marks.traces(("imbalance",), ("spectrum",), top_hz, harmonics=3)
+        + marks.traces(BEARING_FAULTS[:2], (), top_hz),
+        titled("mm/s RMS", range=[0, 1.45 * float(mm_s[: round(top_hz * duration_s) + 1].max())]),
+    )
+
+
+def _spectrum_plot(
+    title: str,
+    note: str,
+    values: Floats,
+    step_hz: float,
+    top_hz: float,
+    marks: list[Json],
+    y: Json,
+    **layout: object,
+) -> Plot:
+    trace = line(width=1, y=packed(values[: _MOST_POINTS * 4]), x0=0, dx=step_hz)
+    overlay = {"overlaying": "y", "range": [0, 1], "visible": False, "fixedrange": True}
+    x = titled("Hz", range=[0, top_hz], hoverformat=".1f")
+    return new_plot(title, [trace, *marks], x, y, note, yaxis2=overlay, height=300, **layout)

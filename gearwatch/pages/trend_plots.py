@@ -1,0 +1,64 @@
+"""Levels, health and remaining life over time. None leaves a gap in a line."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from gearwatch.fleet.phrases import time_unit
+from gearwatch.pages.plot import BAND, INK, MUTED, Json, Plot, line, new_plot, titled
+
+Series = Sequence[float | None]
+Times = Sequence[str] | Sequence[float]
+
+
+def level_plot(title: str, unit: str, times: Times, values: Series, x: Json) -> Plot:
+    return new_plot(
+        title, [_dotted_line(times, values)], x, titled(unit, rangemode="tozero"), height=220
+    )
+
+
+def health_plot(times: Times, health: Series, x: Json, **layout: Any) -> Plot:
+    y = titled("1 is new, 0 failed", range=[0, 1.05])
+    return new_plot("Health", [_dotted_line(times, health)], x, y, height=220, **layout)
+
+
+def remaining_plot(
+    times: Times, quantiles_s: Sequence[Series], x: Json, truth_s: Series = ()
+) -> Plot:
+    """`quantiles_s` are p10, p50 and p90."""
+    medians_s = sorted(value for value in quantiles_s[1] if value is not None)
+    unit, unit_s = time_unit(medians_s[len(medians_s) // 2] if medians_s else 0)
+    p10, p50, p90, truth = (
+        [None if value is None else value / unit_s for value in series]
+        for series in (*quantiles_s, truth_s)
+    )
+    band = line(
+        width=0, fill="toself", fillcolor=BAND, hoverinfo="skip", **_outline(times, p10, p90)
+    )
+    traces = [band | {"name": "p10 to p90"}, _dotted_line(times, p50) | {"name": "p50"}]
+    if truth:
+        traces.append(line(MUTED, dash="dash", x=list(times), y=truth, name="truth"))
+    # An early estimate can be a thousand times a late one.
+    y = titled(f"{unit} of running", type="log", dtick="D2")
+    return new_plot("Remaining life", traces, x, y, height=220, showlegend=True)
+
+
+def _dotted_line(times: Times, values: Series) -> Json:
+    """A lone value has no line, so it needs a dot."""
+    marker = {"size": 3, "color": INK}
+    return line(x=list(times), y=list(values), mode="lines+markers", marker=marker)
+
+
+def _outline(times: Times, low: Series, high: Series) -> Json:
+    """A closed shape for each run without a gap."""
+    runs: list[list[int]] = [[]]
+    for number, value in enumerate(low):
+        if value:
+            runs[-1].append(number)
+        elif runs[-1]:
+            runs.append([])
+    return {
+        "x": [time for run in runs for time in (*(times[n] for n in run + run[::-1]), None)],
+        "y": [
+            v for run in runs for v in (*(low[n] for n in run), *(high[n] for n in run[::-1]), None)
+        ],
+    }

@@ -1,0 +1,145 @@
+import json
+from pathlib import Path
+
+import jsonschema
+import numpy as np
+import pytest
+import soundfile
+
+from agent.captures.recorder import Recorder
+from agent.captures.settings import CaptureSettings
+from agent.captures.store import CaptureStore
+from firmware_bridge.errors import InputError
+from firmware_bridge.samples import Block
+from gearwatch.fleet.messages import KINDS, json_schema
+from tests.fleet import renamed_bundle
+from tests.machines import GEARBOX, MOTOR, RATE_HZ, Machine, simulated
+from tests.processes import AgentProcess, wait_for
+
+SCHEMAS = Path(__file__).parents[2] / "docs" / "schemas"
+
+
+@pytest.mark.parametrize(
+    ("seconds", "continuous", "expected"),
+    [
+        (range(20), True, [4, 5, 6, 7, 8]),
+        ([0, 1, 2, 5, 6, 7, 9, 10], True, [5, 6, 7]),
+        (range(0, 20, 2), False, [6]),
+    ],
+)
+def test_a_capture_is_the_windows_around_its_cause_and_spans_no_gap(seconds, continuous, expected):
+    recorder = Recorder(CaptureSettings(), continuous)
+    for second in seconds:
+        recorder.see(Block(np.full((1, 100), second, np.float32), 100, 100 * second), second + 1)
+        if second == 6:
+            recorder.begin({})
+    (capture,) = recorder.finished
+    assert capture.samples()[0, ::100].tolist() == expected
+    assert capture.end_unix_s == expected[-1] + 1
+
+
+def test_the_store_drops_its_oldest_across_restarts(tmp_path):
+    for number in range(12):
+        CaptureStore(tmp_path, limit_mb=0.35).add({"id": f"c{number}"}, bytes(100_000))
+    store = CaptureStore(tmp_path, limit_mb=0.35)
+    assert store.ids == ["c9", "c10", "c11"]
+    assert len(list(tmp_path.iterdir())) == 6
+    assert store.description("c9") == {"id": "c9"}
+    with pytest.raises(InputError, match="not in the store"):
+        store.description("c8")
+
+
+def test_a_warning_is_captured_once_and_can_be_fetched_again(
+    broker, subscriber, key, tmp_path, gearwatch
+):
+    machine = Machine()
+    signal = np.concatenate(
+        [machine.samples(8), machine.samples(100, "outer_race", severity=0.5)], 1
+    )
+    np.save(tmp_path / "a.npy", signal.T)
+    source = {
+        "type": "replay",
+        "file": "a.npy",
+        "sample_rate_hz": RATE_HZ,
+        "pace": 10,
+        "loop": True,
+    }
+    assets = {"pump": MOTOR | {"source": source, "limits": {"alarm_kurtosis": 99}}}
+    agent = AgentProcess(tmp_path, broker.url, assets, updates={"trusted_keys": ["plant.pub"]})
+    target = ("--broker", broker.url, "--key", key, "--device", "line3")
+    with agent:
+        event, capture = subscriber.expect("/event", state="warning"), subscriber.expect("/capture")
+        assert (capture["id"], capture["fault"], capture["duration_s"]) == (
+            event["capture"],
+            "outer_race",
+            5,
+        )
+        agent.stop()
+    with agent:
+        subscriber.expect(
+            "/update",
+            lambda update: update["session"] != subscriber.payloads("/update")[0]["session"],
+        )
+        assert (
+            gearwatch("capture", *target, "--id", capture["id"], "-o", tmp_path / "old.wav").code
+            == 0
+        )
+        assert "not in the store" in gearwatch("capture", *target, "--id", "absent").err
+        subscriber.expect("/telemetry", lambda t: t["seq"] > 20 and t["start_s"] < t["seq"] - 5)
+        assert gearwatch("capture", *target, "-o", tmp_path / "new.wav").code == 0
+    start = round(capture["start_s"] * RATE_HZ)
+    samples, rate_hz = soundfile.read(tmp_path / "old.wav", dtype="float32")
+    np.testing.assert_array_equal(samples, signal[0, start : start + 5 * rate_hz])
+    assert len({one["id"] for one in subscriber.payloads("/capture") if not one["order"]}) == 1
+    assert gearwatch("analyze", tmp_path / "new.wav", "--json").code == 0
+
+
+def with_no_other_fields(schema):
+    if isinstance(schema, list):
+        return list(map(with_no_other_fields, schema))
+    if not isinstance(schema, dict):
+        return schema
+    closed = {"additionalProperties": False} if "properties" in schema else {}
+    return {name: with_no_other_fields(value) for name, value in schema.items()} | closed
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_published_schemas_are_current(kind):
+    def fields(schema):
+        parts = {"": schema, **schema.get("$defs", {})}
+        return {name: (list(p["properties"]), p.get("required")) for name, p in parts.items()}
+
+    assert fields(json.loads((SCHEMAS / f"{kind}.json").read_text())) == fields(json_schema(kind))
+
+
+def test_all_that_the_agent_sends_fits_its_schema(broker, subscriber, key, tmp_path, gearwatch):
+    growing = {"fault": "outer_race", "start_s": 8, "grow_s": 30, "severity": 1}
+    assets = {
+        "pump": simulated(faults=[growing]) | {"machine_class": "medium_rigid"},
+        "box": GEARBOX
+        | {"source": simulated(faults=[{"fault": "imbalance", "severity": 1}])["source"]},
+        "gone": {"source": {"type": "serial", "port": "absent"}},
+    }
+    (tmp_path / "next.gwm").write_bytes(renamed_bundle("next"))
+    target = ("--broker", broker.url, "--key", key, "--device", "line3")
+    with AgentProcess(
+        tmp_path, broker.url, assets, updates={"trusted_keys": ["plant.pub"]}
+    ) as agent:
+        subscriber.expect("pump/capture")
+        assert gearwatch("push", tmp_path / "next.gwm", "--shadow", *target).code == 0
+        assert gearwatch("mute", *target).code == 0
+        assert "no window to capture" in gearwatch("capture", *target, "--asset", "gone").err
+        subscriber.expect("pump/life", lambda life: life["remaining_s"])
+        subscriber.expect("gone/fault", state="sensor_fault")
+        agent.stop()
+        wait_for(lambda: not subscriber.payloads("/status")[-1]["online"])
+    validators = {
+        f"gearwatch.{path.stem}/1": jsonschema.Draft202012Validator(
+            with_no_other_fields(json.loads(path.read_text()))
+        )
+        for path in SCHEMAS.glob("*.json")
+    }
+    sent = subscriber.payloads("")
+    for payload in sent:
+        validators[payload["schema"]].validate(payload)
+    assert {payload["schema"] for payload in sent} == set(validators)
