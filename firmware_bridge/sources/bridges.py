@@ -1,5 +1,6 @@
 """DAQ bridges that speak the wire protocol, over TCP or a serial port."""
 
+import os
 import socket
 from collections.abc import Generator
 from threading import Event
@@ -44,6 +45,9 @@ class SerialSource(SensorSource):
         try:
             port = serial.Serial(origin, self.baud, exclusive=True)
         except (OSError, ValueError) as error:
-            raise SourceError(f"cannot open {origin}: {error}") from error
+            number = getattr(error, "errno", None)  # pyserial's own text says it all three times
+            raise SourceError(
+                f"cannot open {origin}: {os.strerror(number) if number else error}"
+            ) from error
         with port:
             yield from decode_blocks(read_chunks(port.fileno(), stop, origin), origin)

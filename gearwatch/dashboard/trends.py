@@ -1,9 +1,10 @@
 """An asset's history as plots."""
 
+import time
 from itertools import pairwise
 from statistics import median_low
 
-from gearwatch.dashboard.history import History, Span, Values
+from gearwatch.dashboard.history import SPANS, History, Span, Values
 from gearwatch.pages.plot import Plot
 from gearwatch.pages.rendering import local_time
 from gearwatch.pages.trend_plots import Series, health_plot, level_plot, remaining_plot
@@ -16,6 +17,12 @@ _LEVELS = {
 }
 _GAP_OVER_USUAL_STEP = 8
 _TIME_AXIS = {"type": "date", "nticks": 5}
+
+
+def usual_span(history: History, name: str) -> str:
+    """A day, once that shows more than the last minutes do."""
+    day = history.points(name, "life", SPANS["day"])
+    return "day" if day and time.time() - day[0][0] > 900 else "10 min"
 
 
 def trend_plots(history: History, name: str, span: Span) -> list[Plot]:

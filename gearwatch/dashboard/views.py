@@ -13,7 +13,7 @@ from firmware_bridge.tables.table import HEALTHY
 from gearwatch.dashboard.follower import Follower
 from gearwatch.dashboard.history import SPANS
 from gearwatch.dashboard.labels import Labels, vibration_channels
-from gearwatch.dashboard.trends import trend_plots
+from gearwatch.dashboard.trends import trend_plots, usual_span
 from gearwatch.fleet.messages import Capture, Event
 from gearwatch.fleet.state import BY_URGENCY, name_of
 from gearwatch.pages.rendering import render
@@ -49,8 +49,8 @@ class Views:
 
     def asset(self) -> str:
         follower, name = self._follower, request.args.get("name", "")
-        span = request.args.get("span", next(iter(SPANS)))
         with follower.lock:
+            span = request.args.get("span") or usual_span(follower.history, name)
             if name not in follower.fleet.assets or span not in SPANS:
                 abort(404, "No such asset or span is known here.")
             shown = {

@@ -7,7 +7,7 @@ import numpy as np
 from agent.features.envelope import PADDING, Envelopes
 from agent.features.frames import FRAME_SAMPLES
 from agent.features.spectrum import Spectrum, velocity_weights
-from firmware_bridge.machine.kinematics import BEARING_FAULTS, IMPACT_FAULTS
+from firmware_bridge.machine.kinematics import IMPACT_FAULTS
 from firmware_bridge.samples import Floats
 from gearwatch.fleet.messages import FaultFrequency, Finding
 from gearwatch.pages.plot import (
@@ -35,7 +35,8 @@ MARK_NAMES = {
 _MOST_POINTS = 150_000
 _HANN_BANDWIDTH_BINS = 1.5
 _VELOCITY_BAND_HZ = (5.0, 1000.0)
-_LABEL_ROWS = 4
+_HEIGHT_PX = 310
+_LABEL_HEIGHTS = (0.94, 0.85)
 _MARKED_HARMONICS = 5
 
 
@@ -74,26 +75,26 @@ class _Marks:
     ) -> list[Json]:
         """Dotted where each of `faults` would show, and dashed at findings of these `kinds`."""
         found = [f for f in self.findings if f.evidence.kind in kinds and f.evidence.frequency_hz]
-        expected = sorted(
-            (one for one in self.frequencies if one.fault in faults), key=lambda f: f.frequency_hz
-        )
-        traces = [
-            _mark(
-                [n * one.frequency_hz for n in range(1, harmonics + 1)],
-                MARK_NAMES[one.fault],
-                f"{MARK_NAMES[one.fault]} of {one.component}",
-                0.88 - 0.07 * (number % _LABEL_ROWS),
-                top_hz,
+        expected = [one for one in self.frequencies if one.fault in faults]
+        components = list(dict.fromkeys(one.component for one in expected))
+        # All parts' marks at once would bury the spectrum; the legend brings in the others.
+        shown = {f.component for f in self.findings} & set(components) or set(components[:1])
+        traces = []
+        for component in components:
+            own = sorted(
+                (f for f in expected if f.component == component), key=lambda f: f.frequency_hz
             )
-            for number, one in enumerate(expected)
-        ]
+            for number, one in enumerate(own):
+                lines_hz = [n * one.frequency_hz for n in range(1, harmonics + 1)]
+                trace = _mark(
+                    lines_hz, MARK_NAMES[one.fault], component, _LABEL_HEIGHTS[number % 2], top_hz
+                )
+                visible = component in shown or "legendonly"
+                traces.append(trace | {"showlegend": number == 0, "visible": visible})
         for finding in found:
             lines_hz = finding.evidence.lines_hz or [finding.evidence.frequency_hz or 0.0]
-            trace = _mark(
-                lines_hz[:_MARKED_HARMONICS], finding.fault, f"found: {finding.fault}", 0.96, top_hz
-            )
-            trace["line"] |= {"color": ALARM, "dash": "dash"}
-            traces.append(trace | {"textfont": {"color": ALARM, "size": 12}})
+            trace = _mark(lines_hz[:_MARKED_HARMONICS], "", f"{finding.fault} found", 1, top_hz)
+            traces.append(trace | {"line": {"color": ALARM, "width": 1, "dash": "dash"}})
         return traces
 
 
@@ -107,10 +108,12 @@ def _mark(lines_hz: list[float], label: str, name: str, height: float, top_hz: f
         y=[0, height, None] * (len(x) // 3),
         yaxis="y2",
         mode="lines+text",
-        text=["", f" {as_text(label)}", *[""] * len(x)],
+        text=["", f" {label}", *[""] * len(x)],
         textposition="middle right",
-        textfont={"color": MUTED, "size": 11},
-        hovertext=as_text(name),
+        textfont={"size": 11},
+        name=as_text(name),
+        legendgroup=as_text(name),
+        hovertext=as_text(f"{label} {name}"),
         hoverinfo="x+text",
     )
 
@@ -121,7 +124,14 @@ def _waveform(samples: Floats, sample_rate_hz: float, unit: str) -> Plot:
         groups = samples[: len(samples) // group * group].reshape(-1, group)
         samples, step_s = np.stack([groups.min(1), groups.max(1)], 1).ravel(), step_s * group / 2
     trace = line(width=0.8, y=packed(samples), x0=0, dx=step_s)
-    return new_plot("Waveform", [trace], titled("s"), titled(unit))
+    return new_plot(
+        "Waveform",
+        [trace],
+        titled("s"),
+        titled(unit),
+        "Drag to zoom; double-click to go back.",
+        height=_HEIGHT_PX,
+    )
 
 
 def _acceleration(spectrum: Spectrum, marks: _Marks) -> Plot:
@@ -163,7 +173,7 @@ def _envelope(spectrum: Spectrum, marks: _Marks) -> Plot:
     top_hz = min(3.4 * fastest_hz or math.inf, step_hz * len(depth_pct))
     return _spectrum_plot(
         "Envelope spectrum",
-        "Of {}-{} Hz. Dotted lines are where each part's damage would strike.".format(
+        "Of {}-{} Hz. Pick a part to mark where its damage would strike.".format(
             *envelopes.bands_hz[band]
         ),
         depth_pct,
@@ -186,14 +196,11 @@ def _velocity(spectrum: Spectrum, marks: _Marks) -> Plot:
     )
     return _spectrum_plot(
         "Velocity spectrum",
-        "Dotted lines are each shaft's first three orders, and the bearings' frequencies."
-        if shafts_hz
-        else "",
+        "Pick a shaft to mark its first three orders." if shafts_hz else "",
         mm_s,
         1 / duration_s,
         top_hz,
-        marks.traces(("imbalance",), ("spectrum",), top_hz, harmonics=3)
-        + marks.traces(BEARING_FAULTS[:2], (), top_hz),
+        marks.traces(("imbalance",), ("spectrum",), top_hz, harmonics=3),
         titled("mm/s RMS", range=[0, 1.45 * float(mm_s[: round(top_hz * duration_s) + 1].max())]),
     )
 
@@ -208,7 +215,17 @@ def _spectrum_plot(
     y: Json,
     **layout: object,
 ) -> Plot:
-    trace = line(width=1, y=packed(values[: _MOST_POINTS * 4]), x0=0, dx=step_hz)
+    trace = line(width=1, y=packed(values[: _MOST_POINTS * 4]), x0=0, dx=step_hz, showlegend=False)
     overlay = {"overlaying": "y", "range": [0, 1], "visible": False, "fixedrange": True}
     x = titled("Hz", range=[0, top_hz], hoverformat=".1f")
-    return new_plot(title, [trace, *marks], x, y, note, yaxis2=overlay, height=300, **layout)
+    return new_plot(
+        title,
+        [trace, *marks],
+        x,
+        y,
+        note,
+        yaxis2=overlay,
+        height=_HEIGHT_PX,
+        showlegend=True,
+        **layout,
+    )

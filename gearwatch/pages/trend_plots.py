@@ -18,7 +18,9 @@ def level_plot(title: str, unit: str, times: Times, values: Series, x: Json) -> 
 
 def health_plot(times: Times, health: Series, x: Json, **layout: Any) -> Plot:
     y = titled("1 is new, 0 failed", range=[0, 1.05])
-    return new_plot("Health", [_dotted_line(times, health)], x, y, height=220, **layout)
+    return new_plot(
+        "Health", [_dotted_line(times, health) | {"name": "health"}], x, y, height=220, **layout
+    )
 
 
 def remaining_plot(
@@ -38,7 +40,7 @@ def remaining_plot(
     if truth:
         traces.append(line(MUTED, dash="dash", x=list(times), y=truth, name="truth"))
     # An early estimate can be a thousand times a late one.
-    y = titled(f"{unit} of running", type="log", dtick="D2")
+    y = titled(f"{unit} of running", type="log", nticks=5, minorloglabels="complete")
     return new_plot("Remaining life", traces, x, y, height=220, showlegend=True)
 
 
