@@ -4,12 +4,17 @@ import argparse
 import contextlib
 import io
 import json
+import os
+import tempfile
+import time
+from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from gearwatch import cli
-from tests.machines import write_table
+from tests.machines import QUICK_TRAINING, write_data_set, write_table
 
 
 def parser_with_data(description):
@@ -27,7 +32,7 @@ def run_for_json(*words):
 
 
 def print_table(header, rows):
-    for cells in (header, ["---"] * len(header), *rows):
+    for cells in chain([header, ["---"] * len(header)], rows):
         print("| " + " | ".join(map(str, cells)) + " |", flush=True)
     print()
 
@@ -47,3 +52,38 @@ def copy_of(rows, path, **changes):
         for row in rows
     ]
     return write_table(path, cells)
+
+
+def quickly_trained(machine):
+    """A bundle with a site head of the usual size."""
+    from trainer.settings import TrainingSettings
+    from trainer.site.pipeline import train
+
+    with tempfile.TemporaryDirectory() as folder:
+        table = write_data_set(Path(folder), machine, "train", seconds=4)
+        return train(table, "benchmark", TrainingSettings.model_validate(QUICK_TRAINING)).bundle
+
+
+class Usage(NamedTuple):
+    """A process's, from Linux's /proc."""
+
+    at_s: float
+    cpu_s: float
+    memory_mb: float
+    peak_mb: float
+    open_files: int
+    threads: int
+
+    @classmethod
+    def of(cls, pid):
+        folder = Path(f"/proc/{pid}")
+        status = dict(line.split(":", 1) for line in (folder / "status").read_text().splitlines())
+        memory_mb, peak_mb = (int(status[name].split()[0]) / 1000 for name in ("VmRSS", "VmHWM"))
+        cpu_s = sum(map(int, (folder / "stat").read_text().split()[13:15])) / os.sysconf(
+            "SC_CLK_TCK"
+        )
+        files = len(list((folder / "fd").iterdir()))
+        return cls(time.monotonic(), cpu_s, memory_mb, peak_mb, files, int(status["Threads"]))
+
+    def share_since(self, earlier):
+        return (self.cpu_s - earlier.cpu_s) / (self.at_s - earlier.at_s)

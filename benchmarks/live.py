@@ -1,10 +1,10 @@
-"""The live agent, TCP in and Mosquitto out, and the commands as a user runs them."""
+"""The live agent, TCP in and Mosquitto out, from one sensor to more than it can keep up with."""
 
+import argparse
 import json
-import os
+import math
 import socket
 import subprocess
-import sys
 import tempfile
 import threading
 import time
@@ -12,110 +12,121 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.common import print_table
+from benchmarks.common import Usage, print_table, quickly_trained
+from export.signing import generate_keys
 from tests.devices import frames_of, to_counts
-from tests.machines import MOTOR, RPM, Machine
+from tests.machines import MOTOR, Machine
 from tests.processes import AgentProcess, Mosquitto, Subscriber
 
 RATE_HZ = 25_600
-SECONDS = 25
-WARM_UP_S = 5
-FRAMES_A_SECOND = 50
+WARM_UP_S = 6
+DISTINCT_S = 5
+SENDS_A_SECOND = 50
 
 
-def stream(server, frames, sent_at):
-    """In real time, noting when each second's last sample has left."""
+def stream(server, frames, seconds, sent_at):
+    """In real time, noting when each send has left."""
     connection = server.accept()[0]
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    started, per_second = time.monotonic(), len(frames) // SECONDS
-    with connection:
-        for tick, wire in enumerate(
-            np.array_split(np.array(frames, object), SECONDS * FRAMES_A_SECOND)
-        ):
-            time.sleep(max(0, started + (tick + 1) / FRAMES_A_SECOND - time.monotonic()))
-            connection.sendall(b"".join(wire))
-            if (tick + 1) * len(wire) % per_second == 0:
-                sent_at.append(time.monotonic())
+    started, sends = time.monotonic(), DISTINCT_S * SENDS_A_SECOND
+    per_send = len(frames) // sends
+    for tick in range(seconds * SENDS_A_SECOND):
+        offset, first = tick // sends * DISTINCT_S * RATE_HZ, tick % sends * per_send
+        wire = b"".join(
+            frame._replace(first_sample=frame.first_sample + offset).encode()
+            for frame in frames[first : first + per_send]
+        )
+        time.sleep(max(0, started + (tick + 1) / SENDS_A_SECOND - time.monotonic()))
+        connection.sendall(wire)
+        sent_at.append(time.monotonic())
+    time.sleep(1)
+    connection.close()
 
 
-def cpu_s_and_peak_mb(pid):
-    fields = Path(f"/proc/{pid}/stat").read_text().split()
-    peak_kb = Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]
-    return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK"), int(peak_kb) / 1000
-
-
-def live_agent(folder, channels):
-    signal = to_counts(Machine(rate_hz=RATE_HZ).samples(SECONDS))[0]
+def frames_for(channels, faults):
+    signal = to_counts(Machine(rate_hz=RATE_HZ).samples(DISTINCT_S, *faults))[0]
     counts = np.array([np.roll(signal, RATE_HZ * n) for n in range(channels)])
-    per_frame = min(RATE_HZ // FRAMES_A_SECOND, 8192 // channels)
-    frames = [frame.encode() for frame in frames_of(counts, per_frame, rate_hz=RATE_HZ)]
+    per_frame = min(RATE_HZ // SENDS_A_SECOND, 2 ** int(math.log2(8192 / channels)))
+    return frames_of(counts, per_frame, rate_hz=RATE_HZ)
+
+
+def live_agent(folder, seconds, assets, channels_each=1, model=None, faults=()):
+    frames, sent_at = frames_for(assets * channels_each, faults), []
+    generate_keys(folder / "plant")
     with Mosquitto(folder) as broker, Subscriber(broker.port) as subscriber:
-        server, sent_at = socket.create_server(("127.0.0.1", 0)), []
+        server = socket.create_server(("127.0.0.1", 0))
         source = {"type": "tcp", "host": "127.0.0.1", "port": server.getsockname()[1]}
-        learned = MOTOR | {"delays": {"learning_s": 0, "learning_windows": 3}}
-        assets = {
-            f"a{n}": learned | {"source": source | {"channels": [n]}} for n in range(channels)
+        learned = MOTOR | {"delays": {"learning_s": 0, "learning_windows": 3}, "model": model}
+        config = {
+            f"a{n}": learned
+            | {
+                "source": source
+                | {"channels": list(range(n * channels_each, (n + 1) * channels_each))}
+            }
+            for n in range(assets)
         }
-        sender = threading.Thread(target=stream, args=(server, frames, sent_at))
+        sender = threading.Thread(
+            target=stream, args=(server, frames, WARM_UP_S + seconds, sent_at)
+        )
         sender.start()
+        agent = AgentProcess(folder, broker.url, config, updates={"trusted_keys": ["plant.pub"]})
         started = time.monotonic()
-        with AgentProcess(folder, broker.url, assets).start(stderr=subprocess.DEVNULL) as agent:
-            subscriber.expect("a0/telemetry", seq=WARM_UP_S)
-            before_s, since = cpu_s_and_peak_mb(agent.process.pid)[0], time.monotonic()
+        with agent.start(stderr=subprocess.DEVNULL):
+            while len(sent_at) < (WARM_UP_S + 0.9) * SENDS_A_SECOND:
+                time.sleep(0.02)
+            before = Usage.of(agent.process.pid)
             sender.join()
-            time.sleep(0.5)
-            after_s, peak_mb = cpu_s_and_peak_mb(agent.process.pid)
-            share = (after_s - before_s) / (time.monotonic() - since)
+            after = Usage.of(agent.process.pid)
     heard = [m for m in subscriber.messages if m.topic.endswith("/telemetry")]
+    ends_s = [json.loads(m.payload)["start_s"] + 1 for m in heard]
     delays_s = [
-        m.timestamp - sent_at[json.loads(m.payload)["seq"] - 1]
-        for m in heard[WARM_UP_S * channels :]
+        m.timestamp - sent_at[math.ceil(end_s * SENDS_A_SECOND - 0.01) - 1]
+        for m, end_s in zip(heard, ends_s, strict=True)
+        if end_s > WARM_UP_S
     ]
+    statuses = [status for status in subscriber.payloads("/status") if status["online"]]
     return [
-        channels,
-        f"{100 * share:.1f}",
-        f"{peak_mb:.0f}",
+        f"{100 * after.share_since(before):.1f}",
+        f"{after.peak_mb:.0f}",
         f"{1000 * np.quantile(delays_s, 0.99):.0f}",
-        f"{len(heard)} of {SECONDS * channels}",
+        f"{len(heard)} of {(WARM_UP_S + seconds) * assets}",
+        f"{statuses[-1]['dropped_samples']}"
+        + ", says so" * any("shed" in p for s in statuses for p in s["problems"]),
         f"{heard[0].timestamp - started:.1f}",
     ]
 
 
-def command(title, *words):
-    started = time.perf_counter()
-    subprocess.run(
-        [sys.executable, "-m", "gearwatch", *map(str, words)], stdout=subprocess.DEVNULL, check=True
-    )
-    return [title, f"{time.perf_counter() - started:.2f}"]
-
-
-def commands(folder):
-    rows, signal = (
-        [command("`--help`", "--help")],
-        Machine(rate_hz=RATE_HZ).samples(10, "inner_race")[0],
-    )
-    for title, repeats in (("10 s", 1), ("an hour", 360)):
-        np.save(folder / "a.npy", np.tile(signal, repeats))
-        options = ("--rate", RATE_HZ, "--rpm", RPM, "--bearing", "6205")
-        rows.append(
-            command(f"`analyze`, {title} at 25.6 kHz", "analyze", folder / "a.npy", *options)
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=int, default=30, help="for each row")
+    parser.add_argument("--assets", type=int, nargs="*", default=[1, 16, 64, 256, 512, 1024])
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        model = Path(scratch) / "site.gwm"
+        model.write_bytes(quickly_trained(Machine(rate_hz=RATE_HZ)))
+        worst = {"model": model, "faults": ["outer_race"]}
+        runs = {str(count): {"assets": count} for count in arguments.assets} | {
+            "1, trained model, faulty": {"assets": 1, **worst},
+            "64, trained model, all faulty": {"assets": 64, **worst},
+            "16 of 4 channels": {"assets": 16, "channels_each": 4},
+        }
+        header = [
+            "Assets",
+            "% of a core",
+            "MB",
+            "Delay, ms",
+            "Windows",
+            "Samples shed",
+            "First verdict, s",
+        ]
+        print_table(
+            header,
+            (
+                [title, *live_agent(Path(tempfile.mkdtemp(dir=scratch)), arguments.seconds, **run)]
+                for title, run in runs.items()
+            ),
         )
-    print_table(["Command", "s"], rows)
 
 
 if __name__ == "__main__":
-    results = []
-    for count in (1, 16, 64):
-        with tempfile.TemporaryDirectory() as scratch:
-            results.append(live_agent(Path(scratch), count))
-    header = [
-        "Assets at 25.6 kHz",
-        "% of a core",
-        "MB",
-        "Delay, 99 %, ms",
-        "Windows",
-        "First verdict, s",
-    ]
-    print_table(header, results)
-    with tempfile.TemporaryDirectory() as scratch:
-        commands(Path(scratch))
+    main()

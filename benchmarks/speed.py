@@ -1,10 +1,8 @@
 """Samples to verdict on one core, per second of 12.8 kHz signal, beside the usual libraries."""
 
 import argparse
-import tempfile
 import time
 import warnings
-from pathlib import Path
 
 import numpy as np
 import scipy.fft
@@ -13,19 +11,17 @@ from agent.features.window import Features
 from agent.models.bundle import parse_bundle
 from agent.models.model import Model
 from agent.monitoring.monitor import Monitor
-from benchmarks.common import print_table
+from benchmarks.common import print_table, quickly_trained
 from benchmarks.peers import MiniRocketRidge, Second
 from benchmarks.usual_libraries import UsualFeatures, unstrided_encoder
-from tests.machines import GEARBOX, MOTOR, QUICK_TRAINING, RATE_HZ, RPM, Machine, write_data_set
-from trainer.settings import TrainingSettings
-from trainer.site.pipeline import train
+from tests.machines import GEARBOX, MOTOR, RATE_HZ, RPM, Machine
 
 SECONDS = 40
 ROUND_S = 0.3
 
 
 def gearwatch_pipeline(model, asset):
-    """Everything is on: both heads, a learned baseline and ISO zones, one window at a time."""
+    """With both heads, a learned baseline, life and ISO zones, one window at a time."""
     machine = Machine(asset | {"machine_class": "gear_vr5"})
     monitor = Monitor(machine.asset, model)
     while not monitor.push(machine.block(1))[0].verdict.has_baseline:
@@ -61,10 +57,7 @@ def main():
     parser.add_argument("--rounds", type=int, default=9, help="taken in turns; the median counts")
     rounds = parser.parse_args().rounds
     warnings.simplefilter("ignore")
-    with tempfile.TemporaryDirectory() as folder:
-        table = write_data_set(Path(folder), Machine(), "train", seconds=4)
-        trained = train(table, "benchmark", TrainingSettings.model_validate(QUICK_TRAINING))
-    model = Model(parse_bundle(trained.bundle, "benchmark"))
+    model = Model(parse_bundle(quickly_trained(Machine()), "benchmark"))
 
     def signal_of(asset, *faults):
         return Machine(asset).samples(SECONDS, *faults).reshape(SECONDS, RATE_HZ)

@@ -75,7 +75,12 @@ def write_data_set(folder, machine, name, seconds):
     ):
         np.save(folder / f"{name}_{label}.npy", machine.samples(seconds, *faults).T)
         rows.append(
-            {"file": f"{name}_{label}.npy", "label": label, "sample_rate_hz": RATE_HZ, **MOTOR}
+            {
+                "file": f"{name}_{label}.npy",
+                "label": label,
+                "sample_rate_hz": machine.rate_hz,
+                **MOTOR,
+            }
         )
     return write_table(folder / f"{name}.csv", rows)
 

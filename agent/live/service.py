@@ -28,6 +28,7 @@ from agent.updates.updater import Updater
 from firmware_bridge.errors import ModelRejectedError
 
 _TICK_S = 0.25
+_CAPTURING_S = 0.03
 _WINDOWS_A_BATCH = 16
 
 
@@ -134,9 +135,12 @@ class Agent:
             served = self._deployment.slots[name].active
             served.require_runtime()
             asset.tick()
-        # One at a time, so that a whole line alarming at once holds up no verdict.
-        for name, capture in islice(self._finished_captures(), 1):
+        enough_at = time.monotonic() + _CAPTURING_S
+        for name, capture in self._finished_captures():
             self._captures.keep_and_send(name, capture)
+            # A whole line alarming at once must not hold up the next verdicts.
+            if self._wake.is_set() or time.monotonic() > enough_at:
+                break
         self._status.publish_if_due(self._captures.problem)
         self._store_and_send()
 

@@ -17,6 +17,8 @@ _log = logging.getLogger(__name__)
 
 _QUEUED_S = 4.0
 _REOPEN_S = 1.0
+_ALERT_S = 0.025
+_LONGEST_DOZE_S = 0.25
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,7 @@ class SourceReader:
                 for block in self._source.blocks(self._stop):
                     self.problem = None
                     self._enqueue(timeline.place(block, time.monotonic()) if timeline else block)
+                    self._doze(block)
                 self.problem = "the source has ended"
                 return
             except Exception as error:  # a driver's surprise must not end the monitoring either
@@ -76,6 +79,13 @@ class SourceReader:
             if timeline:
                 timeline.reopen()
             self._stop.wait(_REOPEN_S)
+
+    def _doze(self, block: Block) -> None:
+        """Waking for every small frame costs more than all the judging, until a window is due."""
+        early_s = (self.wanted_sample - block.end_sample) / block.sample_rate_hz - _ALERT_S
+        buffered_s = block.duration_s * self._source.buffered_bytes / block.samples.nbytes
+        if (doze_s := min(early_s, buffered_s, _LONGEST_DOZE_S)) > 0:
+            time.sleep(doze_s)
 
     def _enqueue(self, block: Block) -> None:
         arrival = Arrival(block, time.time())

@@ -13,6 +13,8 @@ from threading import Event
 from firmware_bridge.errors import SourceError
 
 SILENCE_S = 3.0
+KERNEL_BUFFER_BYTES = 2**15
+"""Half of what Linux gives a pipe, and a quarter of what it gives a TCP socket."""
 
 _POLL_MS = 200
 _READ_BYTES = 2**18

@@ -8,7 +8,7 @@ from typing import Literal
 
 from pydantic import Field, PositiveInt
 
-from firmware_bridge.capture.byte_streams import read_chunks
+from firmware_bridge.capture.byte_streams import KERNEL_BUFFER_BYTES, read_chunks
 from firmware_bridge.errors import SourceError
 from firmware_bridge.samples import Block
 from firmware_bridge.settings import LocalPath
@@ -22,6 +22,10 @@ class TcpSource(SensorSource):
     type: Literal["tcp"]
     host: str
     port: int = Field(ge=1, le=65_535)
+
+    @property
+    def buffered_bytes(self) -> int:
+        return KERNEL_BUFFER_BYTES
 
     def blocks(self, stop: Event) -> Generator[Block, None, None]:
         origin = f"{self.host}:{self.port}"

@@ -11,6 +11,7 @@ from typing import Literal
 from pydantic import Field, PositiveFloat, model_validator
 
 from firmware_bridge.capture.byte_streams import (
+    KERNEL_BUFFER_BYTES,
     SILENCE_S,
     opened,
     program_output,
@@ -43,6 +44,10 @@ class PipeSource(SensorSource):
         if self.command and self.path:
             raise ValueError("give 'command' or 'path', not both")
         return self
+
+    @property
+    def buffered_bytes(self) -> int:
+        return KERNEL_BUFFER_BYTES
 
     def check(self) -> None:
         if self.path and self.path.is_file():

@@ -23,6 +23,11 @@ class Source(Settings, ABC):
         """A sensor keeps its own time: it waits for no reader, and its rate may be off."""
         return False
 
+    @property
+    def buffered_bytes(self) -> int:
+        """How much of its stream the system is sure to hold while nobody reads."""
+        return 0
+
     def whole(self) -> "Source":
         """The source to open. Equal ones are opened once."""
         return self

@@ -1,6 +1,7 @@
 """`gearwatch run`."""
 
 import argparse
+import gc
 import signal
 import threading
 from pathlib import Path
@@ -19,4 +20,5 @@ def run(arguments: argparse.Namespace) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         # A handler interrupts the main thread, which may hold the very lock that `stop` takes.
         signal.signal(number, lambda *_: threading.Thread(target=agent.stop).start())
+    gc.freeze()  # each full collection would otherwise walk all that the imports have made
     agent.run()
