@@ -4,6 +4,10 @@ device: line3
 state_dir: state                 # baselines, findings and the outbox
 # outbox_mb: 500                 # default: a week of telemetry
 # runtime: auto                  # or tensorrt, cuda or cpu
+# captures:                      # the signal around each new warning or alarm
+#   before_s: 3
+#   after_s: 2
+#   store_mb: 200
 # updates:
 #   trusted_keys: [plant.pub]    # without a key, every update is refused
 #   groups: [hall2]

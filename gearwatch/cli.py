@@ -60,7 +60,10 @@ def main(words: list[str] | None = None) -> int:
             raise
         # What a whole command needs comes in one extra, whichever library is missed first.
         extra = words[0] if words[0] in _LIBRARIES_OF_EXTRA else extra
-        return _fail(f"{library} is missing; in the gearwatch folder: pip install '.[{extra}]'")
+        return _fail(
+            f"{library} is missing; in the gearwatch folder run pip install '.[{extra}]', "
+            f"or install gearwatch's wheel or URL with [{extra}]"
+        )
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:

@@ -1,0 +1,87 @@
+"""What users have stored must open whole in every later release. See tests/stored/make.py."""
+
+import json
+import shutil
+import sqlite3
+import time
+from contextlib import closing
+from datetime import datetime
+from pathlib import Path
+
+import pytest
+
+from agent.captures import store
+from agent.delivery import message_store
+from agent.live import state_folder
+from agent.models import card
+from agent.models.bundle import read_bundle
+from gearwatch.dashboard import history
+from tests.dashboards import Dashboard
+from tests.machines import RPM, simulated
+from tests.processes import AgentProcess
+
+STORED = sorted(path.parent for path in Path(__file__).parents[1].glob("stored/*/heard.json"))
+
+
+@pytest.fixture(params=STORED, ids=lambda folder: folder.name)
+def heard(request, tmp_path):
+    """What a subscriber had last heard. The stored files are copied into `tmp_path`."""
+    shutil.copytree(request.param, tmp_path, dirs_exist_ok=True)
+    return json.loads((tmp_path / "heard.json").read_text())
+
+
+def test_each_current_format_version_is_kept():
+    def of_database(path):
+        with closing(sqlite3.connect(f"{path.as_uri()}?immutable=1", uri=True)) as database:
+            return database.execute("PRAGMA user_version").fetchone()[0]
+
+    def of_json(path):
+        return json.loads(path.read_text())["format_version"]
+
+    newest = STORED[-1]
+    assert read_bundle(newest / "site.gwm").card.format_version == card.FORMAT_VERSION
+    assert of_json(newest / "state/asset-pump.json") == state_folder.FORMAT_VERSION
+    assert of_json(next(newest.glob("state/captures/*.json"))) == store.FORMAT_VERSION
+    assert of_database(newest / "state/outbox.db") == message_store.FORMAT_VERSION
+    assert of_database(newest / "dashboard/history.db") == history.FORMAT_VERSION
+
+
+def test_a_bundle_gives_the_verdict_that_it_gave(heard, tmp_path, gearwatch):
+    recording = next(tmp_path.glob("state/captures/*.wav"))
+    options = ("--model", tmp_path / "site.gwm", "--rpm", RPM, "--bearing", "6205", "--json")
+    (verdict,) = gearwatch("analyze", recording, *options).lines
+    assert (verdict["fault"], verdict["model"]) == ("pitted", heard["fault"]["model"])
+
+
+def test_an_agent_goes_on_from_its_state_folder_and_outbox(
+    heard, broker, subscriber, key, tmp_path, gearwatch
+):
+    pump = simulated(pace=5, faults=[{"fault": "outer_race"}])
+    with AgentProcess(
+        tmp_path, broker.url, {"pump": pump}, updates={"trusted_keys": ["plant.pub"]}
+    ):
+        first = subscriber.expect("/fault")
+        kept = ("state", "fault", "baseline", "model", "capture")
+        assert [first[name] for name in kept] == [heard["fault"][name] for name in kept]
+        assert subscriber.expect("/life")["running_s"] > heard["life"]["running_s"]
+        assert subscriber.expect("/status")["problems"] == []
+        fresh = subscriber.expect("/telemetry", lambda telemetry: telemetry["start_s"] == 0)
+        target = ("--broker", broker.url, "--key", key, "--device", "line3")
+        assert (
+            gearwatch("capture", *target, "--id", first["capture"], "-o", tmp_path / "a.wav").code
+            == 0
+        )
+    waited = range(heard["last_seq_sent"] + 1, fresh["seq"])
+    assert waited
+    assert set(waited) <= {telemetry["seq"] for telemetry in subscriber.payloads("/telemetry")}
+
+
+def test_a_dashboard_shows_its_history(heard, broker, tmp_path, monkeypatch):
+    with Dashboard(tmp_path, broker.url) as dashboard:
+        page = dashboard.ask("/asset?name=line3/pump").text
+        assert all(text in page for text in ("pitted on input.bearing", 'class="state healthy"'))
+        assert "Envelope spectrum" in dashboard.ask(f"/capture?id={heard['fault']['capture']}").text
+    then = datetime.fromisoformat(heard["fault"]["time"].replace("Z", "+00:00"))
+    monkeypatch.setattr(time, "time", then.timestamp)
+    with closing(history.History(dashboard.folder / "history.db")) as stored:
+        assert stored.points("line3/pump", "levels", history.SPANS["day"])
