@@ -130,7 +130,8 @@ def select(channels: dict[str, Channel], excerpt: Excerpt) -> Recording:
 
 
 def _agreed_rate_hz(in_file: float | None, stated: float | None) -> float:
-    if in_file and stated and abs(stated / in_file - 1) > 0.01:
+    # A WAV file holds its rate to the nearest hertz.
+    if in_file and stated and abs(stated - in_file) > max(0.01 * in_file, 0.5):
         raise ValueError(f"it holds a rate of {in_file:g} Hz, but {stated:g} Hz was given")
     rate_hz = stated or in_file
     if not rate_hz:

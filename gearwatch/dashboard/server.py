@@ -8,9 +8,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from flask import Flask, Response, abort, send_file
+from waitress import wasyncore
 from waitress.server import create_server
 from werkzeug.exceptions import HTTPException
 
@@ -52,17 +54,31 @@ def serving(settings: DashboardSettings) -> Iterator[str]:
         follower = Follower(settings.mqtt, settings.folder, settings.captures_mb)
         follower.start()
         stack.callback(follower.close)
-        logging.getLogger("waitress.queue").setLevel(logging.ERROR)
-        server = create_server(
-            _app(follower, settings),
-            sockets=[listener],
-            threads=_THREADS,
-            max_request_body_size=_LARGEST_FORM_BYTES,
-        )
-        threading.Thread(target=server.run, name="dashboard", daemon=True).start()
-        stack.callback(server.close)
+        stack.enter_context(_in_background(_app(follower, settings), listener))
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         yield f"http://{host}:{listener.getsockname()[1]}/"
+
+
+@contextmanager
+def _in_background(app: Flask, listener: socket.socket) -> Iterator[None]:
+    logging.getLogger("waitress.queue").setLevel(logging.ERROR)
+    channels: dict[int, Any] = {}
+    server: Any = create_server(
+        app,
+        channels,
+        sockets=[listener],
+        threads=_THREADS,
+        max_request_body_size=_LARGEST_FORM_BYTES,
+    )
+    thread = threading.Thread(target=server.run, name="dashboard", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        # Requests under way finish first, and only its own thread may close Waitress's sockets.
+        server.task_dispatcher.shutdown()
+        server.trigger.pull_trigger(lambda: wasyncore.close_all(channels))
+        thread.join()
 
 
 def _require_token(settings: DashboardSettings) -> None:
