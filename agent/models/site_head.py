@@ -1,6 +1,6 @@
 """A trained model's own classes, trusted only as far as the signal resembles its training data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -30,7 +30,7 @@ class Opinion:
     findings: list[Finding]
     strangeness: Finding | None = None
     """Set where the signal is unlike all training data, and an unseen speed is no excuse."""
-    site_vector: Floats | None = None
+    site_vector: Floats | None = field(default=None, compare=False)
     """What a site head saw, for a report's map of the windows."""
 
     @property

@@ -5,7 +5,7 @@ import secrets
 import socket
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -77,7 +77,8 @@ def _in_background(app: Flask, listener: socket.socket) -> Iterator[None]:
     finally:
         # Requests under way finish first, and only its own thread may close Waitress's sockets.
         server.task_dispatcher.shutdown()
-        server.trigger.pull_trigger(lambda: wasyncore.close_all(channels))
+        with suppress(OSError):  # that thread may be done before it is woken
+            server.trigger.pull_trigger(lambda: wasyncore.close_all(channels))
         thread.join()
 
 

@@ -1,15 +1,16 @@
-import json
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
-from gearwatch.fleet_view import FleetView
 
 from agent.live.config import AgentConfig
 from firmware_bridge.settings import load_settings
+from gearwatch.fleet.messages import Fault
+from gearwatch.fleet.terminal_view import TerminalView
 from gearwatch.terminal import console
+from tests.dashboards import message, publish
 from tests.machines import MOTOR, RATE_HZ, RPM, Machine, write_table
 from tests.processes import free_port
 from trainer.settings import TrainingSettings
@@ -100,6 +101,17 @@ def test_life_replay_uses_the_past_alone(tmp_path, gearwatch):
     assert (whole[-1]["fault"], whole[-1]["age_s"]) == ("outer_race", 39 * 600)
 
 
+def test_a_folder_of_snapshots_is_judged_in_turn(tmp_path, gearwatch):
+    machine = Machine()
+    for number in range(1, 13):
+        np.savetxt(
+            tmp_path / f"{number}.txt", machine.samples(1, *["outer_race"] * (number > 8))[0]
+        )
+    options = ("--rate", RATE_HZ, "--rpm", RPM, "--bearing", "6205", "--json")
+    (verdict,) = gearwatch("analyze", tmp_path, *options).lines
+    assert (verdict["fault"], Path(verdict["file"]).name) == ("outer_race", "12.txt")
+
+
 def test_the_demo_catches_its_fault_through_the_embedded_broker():
     pytest.importorskip("amqtt")
     command = [sys.executable, "-m", "gearwatch", "demo", "--seconds", "6"]
@@ -110,10 +122,7 @@ def test_the_demo_catches_its_fault_through_the_embedded_broker():
 
 
 def test_watch_shows_retained_states(broker, subscriber, gearwatch):
-    old = {"schema": "gearwatch.fault/1", "time": "2001-01-01T00:00:00Z", "device": "line3"}
-    verdict = {"asset": "pump", "state": "alarm", "fault": "ball", "valid_until": old["time"]}
-    fault = json.dumps(old | verdict)
-    subscriber.client.publish("gearwatch/line3/pump/fault", fault, 1, True).wait_for_publish()
+    publish(subscriber, "fault", "line3/pump", state="alarm", fault="ball", ago_s=3600)
     subscriber.client.publish("gearwatch/line3/fan/fault", "not JSON", 1, True).wait_for_publish()
     out = gearwatch("watch", "--broker", broker.url, "--seconds", 1).out
     assert "line3/pump alarm ball" in out
@@ -125,8 +134,9 @@ def test_watch_says_when_there_is_no_broker(gearwatch):
 
 
 def test_text_from_devices_stays_text():
-    view, output = FleetView(), console()
-    view.receive("gearwatch/d/a/fault", {"state": [], "fault": "[red]\x1b[2J", "findings": [3]})
+    view, output = TerminalView(), console()
+    _, payload = message("fault", "d/a", state="alarm", fault="[red]\x1b[2J")
+    view.receive(Fault.model_validate_json(payload))
     with output.capture() as shown:
         output.print(view.render())
     assert "[red] [2J" in shown.get()
