@@ -18,6 +18,9 @@ TINY_POWER = np.float32(1e-24)
 NEIGHBOURS = np.arange(-1, 2)[:, None, None]
 """Added to a matrix of bins, gives each bin between the one below and the one above."""
 
+_SMALL_PRIMES = math.prod((2, 3, 5, 7, 11, 13, 17, 19))
+_SHORTEST_TRIMMED = 8192
+
 Indices = NDArray[np.intp]
 
 
@@ -64,8 +67,9 @@ class Spectrum:
         count = round(self.duration_s * sample_rate_hz)
         if count == self.centred.shape[1]:
             return self
-        gain = np.float32(count / self.centred.shape[1])
-        return Spectrum.of(scipy.fft.irfft(self.bins, count) * gain + self.mean, sample_rate_hz)
+        quick = quick_length(count)
+        samples = scipy.fft.irfft(self.bins, quick) * np.float32(quick / self.centred.shape[1])
+        return Spectrum.of(samples + self.mean, sample_rate_hz * quick / count)
 
     def band_densities_db(self, edges_hz: tuple[float, ...]) -> tuple[Floats, Floats]:
         """Mean and floor of each band in dB re 1 g²/Hz, (channels, bands). Tones lift the mean."""
@@ -81,6 +85,14 @@ class Spectrum:
         first = max(2, round(low_hz * self.duration_s))
         band = slice(first, round(high_hz * self.duration_s) + 1)
         return np.asarray(np.sqrt(self.power[:, band] @ weights[band]))
+
+
+@lru_cache(maxsize=256)
+def quick_length(count: int) -> int:
+    """The most samples up to `count` with no large prime factor, which slows an FFT sevenfold."""
+    if count < _SHORTEST_TRIMMED:
+        return count
+    return next(n for n in range(count, 0, -1) if pow(_SMALL_PRIMES, n.bit_length(), n) == 0)
 
 
 @lru_cache(maxsize=32)

@@ -7,13 +7,13 @@ import numpy as np
 import scipy.fft
 from numpy.typing import NDArray
 
+from agent.features.interpolation import Positions, between_samples, smooth_curve
 from firmware_bridge.machine.kinematics import Kinematics
 from firmware_bridge.samples import Floats
 
-Positions = NDArray[np.float64]
-
 _HYSTERESIS = 0.2
 _LARGEST_STEP_CHANGE = 0.25
+_MOST_KNOTS = 80
 _FEWEST_AVERAGES = 4
 _SIDEBAND_PAIRS = 3
 
@@ -55,20 +55,18 @@ class Pulses:
 
     def order_tracked(self, samples: Floats) -> Floats:
         """Resample (channels, samples) as if the shaft had turned at its mean speed throughout."""
-        from scipy.interpolate import make_smoothing_spline
-
         if not self.unbroken or len(self.positions) < 5:
             return samples
         even = np.linspace(self.positions[0], self.positions[-1], len(self.positions))
         # Smoothing over a few pulses takes out the half sample by which each edge is uncertain.
-        step = even[1] - even[0]
-        thinned = slice(None, None, max(1, len(even) // 64))
-        lag = make_smoothing_spline(even[thinned] / step, (self.positions - even)[thinned], lam=1.0)
+        per_knot = 1 + len(even) // _MOST_KNOTS
+        lags = (self.positions - even)[: len(even) // per_knot * per_knot]
         wanted = np.arange(samples.shape[1], dtype=np.float64)
-        inside = np.clip(wanted, even[0], even[-1]) / step
-        return _interpolate(
-            samples, wanted + lag(inside) + lag(inside, 1) * (wanted / step - inside)
+        pulses = (wanted - even[0]) / (even[1] - even[0])
+        lag = smooth_curve(
+            lags.reshape(-1, per_knot).mean(axis=1), (pulses - (per_knot - 1) / 2) / per_knot
         )
+        return between_samples(samples, wanted + lag)
 
 
 def gear_indicators(
@@ -88,7 +86,9 @@ def gear_indicators(
 def synchronous_average(tracked: Floats, period: float) -> Floats:
     """The mean over all whole periods, (channels, points)."""
     points, periods = int(period), int(tracked.shape[1] / period)
-    even = _interpolate(tracked, np.arange(periods * points, dtype=np.float64) * (period / points))
+    even = between_samples(
+        tracked, np.arange(periods * points, dtype=np.float64) * (period / points)
+    )
     average: Floats = even.reshape(len(tracked), periods, points).mean(axis=1)
     return average
 
@@ -113,10 +113,3 @@ def _indicators(average: Floats, teeth: int) -> dict[str, float]:
 def _worst_kurtosis(signals: Floats) -> float:
     squared = signals.astype(np.float64) ** 2
     return round(float(((squared**2).mean(axis=1) / (squared.mean(axis=1) ** 2 + 1e-60)).max()), 2)
-
-
-def _interpolate(samples: Floats, positions: Positions) -> Floats:
-    from scipy.ndimage import map_coordinates
-
-    # A lower order would dull the high bands by an amount that drifts with the position.
-    return np.stack([map_coordinates(row, [positions], order=5, mode="mirror") for row in samples])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from agent.features.envelope import Envelopes
 from agent.features.evidence import Evidence, fastest_fault_order, gather_evidence
 from agent.features.frames import Frames
-from agent.features.spectrum import Spectrum
+from agent.features.spectrum import Spectrum, quick_length
 from agent.features.speed import Speed, refine_speed
 from firmware_bridge.machine.kinematics import Kinematics
 from firmware_bridge.samples import Floats
@@ -25,7 +25,7 @@ class Features:
         cls, samples: Floats, sample_rate_hz: float, kinematics: Kinematics, rpm: float | None
     ) -> "Features":
         """`samples` is (channels, samples) in g. With no speed there is no evidence."""
-        spectrum = Spectrum.of(samples, sample_rate_hz)
+        spectrum = Spectrum.of(samples[:, : quick_length(samples.shape[1])], sample_rate_hz)
         frames = Frames.of(spectrum.centred)
         if not rpm:
             return cls(spectrum, frames, Envelopes.of(spectrum), rpm, None, None)

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from agent.features.window import Features
 from agent.monitoring.monitor import Monitor
 from agent.monitoring.settings import AssetSettings
 from agent.monitoring.verdict import State
@@ -73,3 +74,12 @@ def test_evidence_points_at_the_line_and_the_channel(built_in):
 def test_plain_impacts_with_missing_or_wrong_geometry_are_unknown(built_in, asset):
     verdict = verdict_on(built_in, Machine(), "inner_race", asset=asset)
     assert (verdict.state, verdict.fault) == (State.WARNING, "unknown")
+
+
+@pytest.mark.parametrize("rate_hz", [12_823, 26_667])
+def test_a_rate_with_large_prime_factors_changes_no_verdict(built_in, rate_hz):
+    machine = Machine(rate_hz=rate_hz)
+    features = Features.of(machine.samples(1, "outer_race"), rate_hz, machine.kinematics, 1780)
+    (finding,) = built_in.judge([features])[0].findings
+    assert finding.evidence["order"] == pytest.approx(3.585, rel=0.015)
+    assert features.spectrum.duration_s == pytest.approx(1, abs=0.007)

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from agent.features.interpolation import between_samples
 from agent.features.tachometer import Pulses, synchronous_average
 from agent.monitoring.monitor import Monitor
 from agent.monitoring.verdict import State
@@ -27,6 +28,14 @@ def test_order_tracking_turns_a_sweep_into_a_tone():
     power = np.abs(np.fft.rfft(tracked[0] * np.hanning(RATE_HZ))) ** 2
     line = round(20 * pulses.rate_hz(RATE_HZ))
     assert power[line - 2 : line + 3].sum() > 0.97 * power.sum()
+
+
+@pytest.mark.parametrize("cycles_a_sample", [0.01, 0.1, 0.25, 0.35])
+def test_reading_between_samples_adds_nothing_above_minus_55_db(cycles_a_sample):
+    positions = np.random.default_rng(0).uniform(20, 980, 500)
+    wave, wanted = (np.sin(2 * np.pi * cycles_a_sample * at) for at in (np.arange(1000), positions))
+    read = between_samples(wave[None].astype(np.float32), positions)[0]
+    assert np.std(read - wanted) < 10 ** (-55 / 20) * np.std(wanted)
 
 
 def test_synchronous_averaging_keeps_only_what_turns_with_the_gear():
