@@ -99,7 +99,7 @@ def live_agent(folder, seconds, assets, channels_each=1, model=None, faults=()):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=int, default=30, help="for each row")
-    parser.add_argument("--assets", type=int, nargs="*", default=[1, 16, 64, 256, 512, 1024])
+    parser.add_argument("--assets", type=int, nargs="*", default=[1, 16, 64, 256, 512, 768, 1280])
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         model = Path(scratch) / "site.gwm"

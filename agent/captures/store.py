@@ -1,10 +1,10 @@
 """A folder of captures that keeps within a size. The agent and the dashboard each have one."""
 
-import json
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from agent.stored_formats import read_json, write_json
 from firmware_bridge.atomic_file import write_atomically
 from firmware_bridge.errors import InputError
 
@@ -50,8 +50,7 @@ class CaptureStore:
             self._folder.mkdir(exist_ok=True)
         write_atomically(path, wav)
         self._files[description["id"]] = path, size
-        text = json.dumps({"format_version": FORMAT_VERSION, "capture": description})
-        write_atomically(path.with_suffix(".json"), text.encode())
+        write_json(path.with_suffix(".json"), FORMAT_VERSION, {"capture": description})
 
     def wav_path(self, identifier: str) -> Path:
         """Raises InputError."""
@@ -63,9 +62,6 @@ class CaptureStore:
         """Raises InputError."""
         path = self.wav_path(identifier).with_suffix(".json")
         try:
-            saved = json.loads(path.read_bytes())
-            if saved["format_version"] > FORMAT_VERSION:
-                raise InputError(f"{path} was written by a newer gearwatch; upgrade to open it")
-            return dict(saved["capture"])
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            raise InputError(f"{path} is missing or damaged") from error
+            return dict(read_json(path, FORMAT_VERSION)["capture"])
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{path} is damaged") from error

@@ -1,13 +1,12 @@
 """The outbox's SQLite file. Every method may raise sqlite3.Error."""
 
-import sqlite3
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
 
-from firmware_bridge.errors import InputError
+from agent.stored_formats import open_database
 
 FORMAT_VERSION = 1
 
@@ -38,34 +37,12 @@ class Message:
 class MessageStore:
     def __init__(self, path: Path | None) -> None:
         """With no path, nothing outlives the process."""
-        self._database = sqlite3.connect(
-            path or ":memory:", isolation_level=None, check_same_thread=False, timeout=0
+        lanes = "".join(
+            f"CREATE TABLE {lane.value} (number INTEGER PRIMARY KEY, topic TEXT, payload BLOB);"
+            for lane in Lane
         )
-        try:
-            self._prepare(path)
-        except BaseException:
-            self._database.close()
-            raise
-
-    def _prepare(self, path: Path | None) -> None:
-        # Small pages make each commit small, which spares the flash. An exclusive lock needs no
-        # shared-memory file, so a full disk can still be read.
-        self._database.executescript(
-            "PRAGMA locking_mode = EXCLUSIVE; PRAGMA page_size = 2048; PRAGMA journal_mode = WAL;"
-        )
-        version = self._one("PRAGMA user_version")
-        if version > FORMAT_VERSION:
-            raise InputError(f"{path} has outbox format {version}; upgrade gearwatch to open it")
-        if version == 0:
-            lanes = "".join(
-                f"CREATE TABLE {lane.value} (number INTEGER PRIMARY KEY, topic TEXT, payload BLOB);"
-                for lane in Lane
-            )
-            self._database.executescript(
-                f"BEGIN; {lanes}"
-                "CREATE TABLE counters (name TEXT PRIMARY KEY, value INTEGER) WITHOUT ROWID;"
-                f"PRAGMA user_version = {FORMAT_VERSION}; COMMIT;"
-            )
+        counters = "CREATE TABLE counters (name TEXT PRIMARY KEY, value INTEGER) WITHOUT ROWID;"
+        self._database = open_database(path, FORMAT_VERSION, lanes + counters)
 
     def counters(self) -> dict[str, int]:
         return dict(self._database.execute("SELECT name, value FROM counters"))

@@ -1,14 +1,13 @@
 """What the agent keeps between runs: a folder of small versioned JSON files, and the outbox."""
 
 import fcntl
-import json
 import logging
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from firmware_bridge.atomic_file import write_atomically
+from agent.stored_formats import read_json, write_json
 from firmware_bridge.errors import InputError
 
 _log = logging.getLogger(__name__)
@@ -42,12 +41,7 @@ class StateFolder:
         if not file.exists():
             return
         try:
-            saved = json.loads(file.read_bytes())
-            if saved["format_version"] > FORMAT_VERSION:
-                raise InputError(f"{file} was written by a newer gearwatch; upgrade to open it")
-            restore(saved)
-        except OSError as error:
-            raise InputError(f"cannot read {file}: {error.strerror}") from error
+            restore(read_json(file, FORMAT_VERSION))
         except (ValueError, KeyError, TypeError) as error:
             with suppress(OSError):
                 file.replace(file.with_suffix(".corrupt"))
@@ -55,9 +49,8 @@ class StateFolder:
 
     def save(self, name: str, content: dict[str, Any]) -> bool:
         """A failure is reported and not raised: monitoring goes on with a full disk."""
-        text = json.dumps({"format_version": FORMAT_VERSION, **content}, separators=(",", ":"))
         try:
-            write_atomically(self.path / f"{name}.json", text.encode())
+            write_json(self.path / f"{name}.json", FORMAT_VERSION, content)
         except InputError as error:
             self._report(name, str(error))
             return False

@@ -13,7 +13,7 @@ _JUNK_PATIENCE_S = 2.0
 
 class BlockDecoder:
     def __init__(self) -> None:
-        self.frames = FrameDecoder()
+        self._frames = FrameDecoder()
         self._last: Frame | None = None
         self._expected = 0
         self._position = 0
@@ -21,7 +21,7 @@ class BlockDecoder:
     def feed(self, received: bytes) -> list[Block]:
         """Frames that follow on from one another come out as one block."""
         runs: list[tuple[Frame, int, int, list[bytes]]] = []
-        for frame in self.frames.feed(received):
+        for frame in self._frames.feed(received):
             last, skipped = self._last, frame.first_sample - self._expected
             same_stream = last is not None and frame.stream == last.stream
             broken = last is not None and (not same_stream or skipped != 0 or frame.overrun)

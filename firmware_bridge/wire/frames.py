@@ -52,7 +52,6 @@ class FrameDecoder:
     """Holds back at most one frame's worth of bytes."""
 
     def __init__(self) -> None:
-        self.skipped_bytes = 0
         self._held = b""
 
     def feed(self, received: bytes) -> list[Frame]:
@@ -64,7 +63,6 @@ class FrameDecoder:
         while (start := buffer.find(MAGIC, search_from)) >= 0:
             end = _take_frame(buffer, start, frames)
             if end > 0:
-                self.skipped_bytes += start - used
                 used = search_from = end
                 unfinished_at = None
                 continue
@@ -73,7 +71,6 @@ class FrameDecoder:
             search_from = start + 1
         if unfinished_at is None:
             unfinished_at = max(used, len(buffer) - len(MAGIC) + 1)
-        self.skipped_bytes += unfinished_at - used
         self._held = buffer[unfinished_at:]
         return frames
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from agent.stored_formats import open_database
 from firmware_bridge.errors import InputError
 
 FORMAT_VERSION = 1
@@ -63,16 +64,8 @@ class History:
     def __init__(self, path: Path) -> None:
         """Raises InputError."""
         try:
-            self._database = sqlite3.connect(path, check_same_thread=False, timeout=0)
-            self._database.executescript(
-                "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL;"
-                "PRAGMA synchronous = NORMAL"
-            )
-            (version,) = self._database.execute("PRAGMA user_version").fetchone()
-            if version == 0:
-                self._database.executescript(
-                    f"BEGIN; {_TABLES} PRAGMA user_version = {FORMAT_VERSION}; COMMIT"
-                )
+            self._database = open_database(path, FORMAT_VERSION, _TABLES)
+            self._database.execute("PRAGMA synchronous = NORMAL")
         except sqlite3.Error as error:
             remedy = (
                 "give each dashboard its own --data-dir"
@@ -80,8 +73,6 @@ class History:
                 else "move it away to start anew"
             )
             raise InputError(f"cannot use {path}: {error}; {remedy}") from error
-        if version > FORMAT_VERSION:
-            raise InputError(f"{path} has history format {version}; upgrade gearwatch to open it")
 
     def set_latest(self, owner: str, topic: str, payload: bytes) -> None:
         self._database.execute("REPLACE INTO latest VALUES (?, ?, ?)", (owner, topic, payload))

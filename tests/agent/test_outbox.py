@@ -128,5 +128,5 @@ def test_a_corrupt_file_is_set_aside_and_what_is_readable_rescued(
 def test_a_newer_format_is_left_untouched(tmp_path):
     with closing(sqlite3.connect(tmp_path / "outbox.db")) as database:
         database.execute("PRAGMA user_version = 2")
-    with pytest.raises(InputError, match="format 2"):
+    with pytest.raises(InputError, match="newer gearwatch"):
         Outbox(tmp_path / "outbox.db")
