@@ -1,5 +1,6 @@
 """One asset's life so far: its health, the onset of damage, and the outlook."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from agent.findings import UNKNOWN, Finding
@@ -10,6 +11,8 @@ from agent.monitoring.settings import Limits
 _ONSET_RISE_DB = 3.0
 _GROWN_DB = 0.5
 _ALARMING_SHARE_OF_LIMIT = 0.4
+_HEALTH_WITH_NAMED_FAULT = 0.8
+_HEALTH_IN_ALARM = 0.5
 
 
 class Outlook(NamedTuple):
@@ -59,11 +62,12 @@ class LifeTracker:
         elif onset and trend.rise_db >= onset.rise_db + _GROWN_DB:
             self._onset = onset._replace(has_grown=True)
 
-    def outlook(self, history: LifeCard | None) -> Outlook:
+    def outlook(self, history: LifeCard | None, standing: Sequence[Finding]) -> Outlook:
         trend, onset, limit_db = self.trend, self._onset, self._limits.failed_rise_db
         rise_db = max(trend.rise_db, trend.lasting_rise_db) if onset else trend.rise_db
         since_s = trend.age_s - onset.age_s if onset else None
-        known = (max(0.0, 1 - rise_db / limit_db), trend.age_s, trend.surge_db, since_s)
+        health = _best_health(standing) * max(0.0, 1 - rise_db / limit_db)
+        known = (health, trend.age_s, trend.surge_db, since_s)
         if history:
             return Outlook(
                 *known, history.remaining_s(trend.age_s, trend.surge_db), "history", None
@@ -82,3 +86,10 @@ class LifeTracker:
     def restore(self, saved: dict[str, Any]) -> None:
         self.trend.restore(saved["trend"])
         self._onset = saved["onset"] and _Onset(*saved["onset"])
+
+
+def _best_health(standing: Sequence[Finding]) -> float:
+    """Damage that was there from the start shows no rise, but the part is not as new."""
+    if any(finding.severe for finding in standing):
+        return _HEALTH_IN_ALARM
+    return _HEALTH_WITH_NAMED_FAULT if any(f.fault != UNKNOWN for f in standing) else 1.0

@@ -83,12 +83,14 @@ class Monitor:
         trained = self.model.card.site is not None
         reading = interpret(measurement, opinion, trained, self.asset, self._kinematics)
         idle = self._idle_verdict(reading)
-        self._last = Assessment(reading, idle or self._running_verdict(reading), self.outlook())
+        verdict = idle or self._running_verdict(reading)
+        outlook = self._life.outlook(self.model.card.life, verdict.findings)
+        self._last = Assessment(reading, verdict, outlook)
         self._last_was_running = idle is None
         return self._last
 
     def outlook(self) -> Outlook:
-        return self._life.outlook(self.model.card.life)
+        return self._life.outlook(self.model.card.life, self._hold.standing())
 
     def run(self, blocks: Iterable[Block]) -> Iterator[Assessment]:
         """Push a whole snapshot or recording, and finish it."""

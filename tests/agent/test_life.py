@@ -21,7 +21,7 @@ def live(tracker, levels_db, step_s=10, point=POINT, standing=()):
     for level_db in levels_db:
         tracker.trend.update((level_db + rng.normal(0, 0.3, (1, 16))).astype("f4"), point, step_s)
         tracker.note(list(standing))
-        outlooks.append(tracker.outlook(None))
+        outlooks.append(tracker.outlook(None, standing))
     return outlooks
 
 
@@ -56,6 +56,12 @@ def test_damage_that_smooths_over_does_not_read_as_healed():
     live(tracker, np.zeros(100))
     *_, last = live(tracker, [*np.linspace(0, 8, 50), *[8] * 100, *[1] * 100], standing=DAMAGE)
     assert last.health < 0.65
+
+
+def test_damage_that_was_there_from_the_start_is_not_full_health():
+    alarming = [DAMAGE[0]._replace(severe=True)]
+    last = [live(LifeTracker(Limits()), np.zeros(50), standing=s)[-1] for s in (DAMAGE, alarming)]
+    assert [outlook.health for outlook in last] == pytest.approx([0.8, 0.5], abs=0.02)
 
 
 def test_the_state_keeps_its_size_and_a_restart_changes_nothing():
