@@ -61,6 +61,17 @@ def test_the_first_modes_are_the_fast_and_the_slow_tone():
     np.testing.assert_allclose(np.exp(statistics[1:3, 0]), np.array([1, 3]) / np.sqrt(2), rtol=0.05)
 
 
+def test_a_rare_fault_with_two_unlike_recordings_is_not_called_healthy():
+    rng, groups = np.random.default_rng(0), np.repeat(np.arange(8), 15)
+    given = (groups >= 6).astype(int)
+    rows = rng.standard_normal((len(groups), 8))
+    rows[groups == 6, :4] += 6
+    rows[groups == 7, 4:] += 3
+    repairer = LabelRepairer(epochs=20, random_state=0).fit(rows, given, groups)
+    np.testing.assert_array_equal(repairer.labels_, given)
+    np.testing.assert_array_equal(repairer.checked_, given == 0)
+
+
 def test_wrong_labels_are_mended_and_a_rare_right_class_is_kept():
     rng, truth = np.random.default_rng(0), np.repeat([0, 1, 2, 3], [80, 80, 80, 6])
     rows = 4 * np.eye(4, 12)[truth].repeat(3, axis=1)[:, :12] + rng.standard_normal(

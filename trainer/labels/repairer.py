@@ -21,6 +21,7 @@ Chances = NDArray[np.float64]
 _FOLDS = 5
 _FEWEST_TO_DISTRUST = 10
 _CLEAR_MARGIN = 3.0
+_FEWEST_GROUPS_TO_CHECK = 3
 
 
 class LabelRepairer(SupervisedEstimator):
@@ -88,11 +89,14 @@ class LabelRepairer(SupervisedEstimator):
         parallel: Parallel,
     ) -> tuple[Numbers, Chances, NDArray[np.bool_]]:
         labels, teaching, everyone = given, self.trusted_, np.arange(len(given))
+        # Of two groups with a label that look unlike, neither can be said to be the wrong one.
+        carriers = np.bincount(np.unique([given, groups], axis=1)[0])
+        common = carriers[given] >= _FEWEST_GROUPS_TO_CHECK
         for number in range(1 + self.rounds):
             chances, taught = self._cross_validate(rows, labels, groups, teaching, rng, parallel)
             likeliest = chances.argmax(axis=1)
             # A label that the forest had no example of is rare, which is not the same as wrong.
-            checkable = taught[everyone, given]
+            checkable = common & taught[everyone, given]
             typical = entropy(chances + 1e-12, base=2, axis=1) < self.entropy_bits
             clear = chances.max(axis=1) > _CLEAR_MARGIN * chances[everyone, given]
             # Round one gives the distrusted the forest's vote; later rounds can give a label back.

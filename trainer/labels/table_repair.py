@@ -110,7 +110,7 @@ def _decide(
     elif favourite != given:
         reason = f"kept, but doubtful: {count} of {len(own)} windows look like {favourite}"
     elif not repairer.checked_[own].any():
-        reason = "kept unchecked: no other recording has this label"
+        reason = "kept unchecked: fewer than three recordings have this label"
     else:
         reason = f"kept: {count} of {len(own)} windows agree"
     return Repair(label, confidence, reason, starts_s[votes != favourite].tolist())
