@@ -49,6 +49,14 @@ def require_writable(path: Path, not_over: Path | None = None) -> None:
         raise InputError(f"{path} is the input itself; choose another name for -o")
 
 
+def require_new_wav(path: Path) -> None:
+    if path.suffix.lower() != ".wav":
+        raise InputError(f"the samples are saved as WAV, so name a .wav file, not {path}")
+    if path.exists():
+        raise InputError(f"{path} exists, and a recording is never written over; name another")
+    require_writable(path)
+
+
 def add_report_option(parser: argparse.ArgumentParser) -> None:
     def page(text: str) -> Path:
         # Its suffix keeps a slip of the hand from writing over a table, a model or a recording.

@@ -22,11 +22,12 @@ class SignalKind(NamedTuple):
     channels: int
     sample_rate_hz: float
     has_speed: bool
+    is_stroke: bool
 
     @classmethod
     def of(cls, features: Features) -> "SignalKind":
-        spectrum = features.spectrum
-        return cls(len(spectrum.bins), spectrum.sample_rate_hz, features.stated_rpm is not None)
+        spectrum, has_speed = features.spectrum, features.stated_rpm is not None
+        return cls(len(spectrum.bins), spectrum.sample_rate_hz, has_speed, features.is_stroke)
 
 
 class Model:
@@ -56,7 +57,7 @@ class Model:
         if self.card.site is None:
             return
         layout, origin = self.card.site.layout, self.bundle.origin
-        channels, sample_rate_hz, has_speed = signal
+        channels, sample_rate_hz, has_speed, is_stroke = signal
         if channels != layout.channels:
             raise ModelRejectedError(
                 f"{origin} was trained on {layout.channels} channel(s) but the signal has "
@@ -66,6 +67,13 @@ class Model:
             raise ModelRejectedError(
                 f"{origin} needs at least {layout.lowest_sample_rate_hz:g} Hz but the signal has "
                 f"{sample_rate_hz:g} Hz; raise the sensor's rate or train at this one"
+            )
+        # At its own rate, a whole window may be one overlong stroke.
+        if layout.strokes and not is_stroke and sample_rate_hz > 2 * layout.sample_rate_hz:
+            raise ModelRejectedError(
+                f"{origin} was trained on strokes at {layout.sample_rate_hz:g} Hz but the signal "
+                f"is continuous, at {sample_rate_hz:g} Hz; choose another model, or give the "
+                "asset a 'trigger'"
             )
         if layout.uses_speed and not has_speed:
             raise ModelRejectedError(f"{origin} was trained with shaft speeds; give 'rpm'")

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from agent.features.frames import FRAME_SAMPLES
 from agent.features.tachometer import Pulses, gear_indicators
 from agent.features.window import Features
 from agent.findings import Finding
@@ -31,7 +30,6 @@ class Measurement:
     features: Features
     observation: Observation
     gears: dict[str, dict[str, float]]
-    is_stroke: bool
     dead_sensor: str | None
     clipping: str | None
 
@@ -76,15 +74,15 @@ def measure(
         if pulses and pulses.unbroken:
             samples = pulses.order_tracked(samples)
             gears = gear_indicators(samples, 60 * rate_hz / rpm, kinematics)
-    features = Features.of(samples, rate_hz, kinematics, rpm)
+    features = Features.of(samples, rate_hz, kinematics, rpm, asset.trigger is not None)
     levels = Levels.of(features, iso.velocity_band_hz(asset, rpm))
     point = OperatingPoint(rate_hz, len(samples), len(levels.edges_hz) - 1, rpm, load_pct)
     turning = pulses is not None or _shows_rotation(features, levels)
-    # A stroke, which a slow sensor's short recording also is, may rest at one value or be flat.
-    is_stroke = asset.trigger is not None or samples.shape[1] < FRAME_SAMPLES
-    dead, clipped = (None, None) if garbled or is_stroke else (extremes.dead(), extremes.clipped())
+    # A stroke may rest at one value or be flat.
+    unchecked = garbled or features.is_stroke
+    dead, clipped = (None, None) if unchecked else (extremes.dead(), extremes.clipped())
     observation = Observation.of(point, levels, turning)
-    return Measurement(window, features, observation, gears, is_stroke, garbled or dead, clipped)
+    return Measurement(window, features, observation, gears, garbled or dead, clipped)
 
 
 def interpret(
@@ -98,7 +96,7 @@ def interpret(
     levels, rpm = seen.levels, seen.point.rpm
     findings = [graded(finding, levels, asset.limits) for finding in opinion.findings]
     # A site head that knows this sound has had the last word on it, and a stroke is one impact.
-    if not (findings or (trained and opinion.familiar) or measurement.is_stroke):
+    if not (findings or (trained and opinion.familiar) or features.is_stroke):
         findings = unexplained_impacts(features, levels, kinematics, asset.limits)
     zone = iso.zone(asset, levels)
     return Reading(

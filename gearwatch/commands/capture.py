@@ -13,7 +13,7 @@ from gearwatch.broker_options import broker_settings
 from gearwatch.fleet.messages import Capture, Waveform
 from gearwatch.fleet.state import name_of, parse
 from gearwatch.fleet.waveforms import Assembler, capture_topics
-from gearwatch.options import require_writable
+from gearwatch.options import require_new_wav
 from gearwatch.order_options import add_order_options, reach_target
 from gearwatch.terminal import console, plain
 
@@ -37,9 +37,7 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.group:
         raise InputError("waveforms are fetched from one device at a time; name a --device")
     if output:
-        require_writable(output)
-        if output.suffix.lower() != ".wav" or output.exists():
-            raise InputError(f"name a new .wav file, not {output}")
+        require_new_wav(output)
     deadline = time.monotonic() + arguments.timeout
     with reach_target(arguments) as fleet:
         assets = set(arguments.asset or fleet.reports.get(device, {}).get("assets", ()))
@@ -78,4 +76,6 @@ def _save(capture: Capture, wav: bytes, output: Path | None) -> None:
     write_atomically(path, wav)
     speed = f", at {capture.rpm:g} rpm" if capture.rpm else ""
     summary = f"{capture.duration_s:.1f} s of {name_of(capture)} in g{speed}, {capture.state}"
+    if capture.tachometer_channel is not None:
+        summary += f"; channel {capture.tachometer_channel} holds the tachometer's pulses"
     console().print(plain(f"Wrote {path}: {summary}"), soft_wrap=True)

@@ -2,20 +2,24 @@
 
 import argparse
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 
 from agent.live.config import AgentConfig, AssetConfig
+from agent.monitoring.settings import Trigger
+from agent.monitoring.strokes import StrokeWindower
 from agent.monitoring.windows import can_be_judged
 from firmware_bridge.atomic_file import replacing
 from firmware_bridge.errors import InputError, SourceError
 from firmware_bridge.recordings.formats.audio import wav_writer
+from firmware_bridge.recordings.recording import Excerpt, open_recording
 from firmware_bridge.samples import Block
 from firmware_bridge.settings import load_settings, suggest
 from firmware_bridge.tables.sheet import Sheet
 from firmware_bridge.tables.writing import file_cell, geometry_cells
-from gearwatch.options import require_writable
+from gearwatch.options import require_new_wav, require_writable
 from gearwatch.sampling import take
 
 _LARGEST_WAV_BYTES = 2**31
@@ -46,9 +50,9 @@ def run(arguments: argparse.Namespace) -> None:
     config = load_settings(AgentConfig, arguments.config)
     name, output = _asset_name(config, arguments.asset), arguments.output
     table = arguments.table or output.with_name("data.csv")
-    if output.suffix.lower() != ".wav" or output.exists() or not 0 < arguments.seconds < 1e6:
-        raise InputError(f"name a new .wav file, not {output}, and --seconds above 0")
-    require_writable(output)
+    if not 0 < arguments.seconds < 1e6:
+        raise InputError(f"--seconds is above 0 and under a million, not {arguments.seconds:g}")
+    require_new_wav(output)
     require_writable(table)
     Sheet.read_or_start(table)  # to fail before the recording, not after it
     asset = config.assets[name]
@@ -60,7 +64,8 @@ def run(arguments: argparse.Namespace) -> None:
         "rpm": arguments.rpm or asset.rpm,
         "group": arguments.group or f"{config.device}/{name}",
     } | _machine_cells(asset, saved.channels)
-    rows = [shared | span for span in _spans(saved)]
+    spans = _stroke_spans(saved, output, asset.trigger) if asset.trigger else _spans(saved)
+    rows = [shared | span for span in spans]
     sheet = Sheet.read_or_start(table)
     for row in rows:
         sheet.append(row)
@@ -109,10 +114,30 @@ def _spans(saved: _Saved) -> list[dict[str, object]]:
     """A row for each stretch without a gap, so that no window spans one."""
     if len(saved.borders) == 2:
         return [{}]
-    rate_hz = saved.sample_rate_hz
+    return _span_cells(pairwise(saved.borders), saved.sample_rate_hz)
+
+
+def _stroke_spans(saved: _Saved, path: Path, trigger: Trigger) -> list[dict[str, object]]:
+    """A row for each stroke, cut as the agent would."""
+    rate_hz, strokes = saved.sample_rate_hz, list[tuple[int, int]]()
+    for start, stop in pairwise(saved.borders):
+        if not can_be_judged(stop - start, rate_hz):
+            continue
+        span = Excerpt(
+            file=path, sample_rate_hz=rate_hz, start_s=start / rate_hz, end_s=stop / rate_hz
+        )
+        windower = StrokeWindower(trigger)
+        for block in open_recording(span).blocks():
+            strokes += [(stroke.first_sample, stroke.end_sample) for stroke in windower.push(block)]
+    if not strokes:
+        logging.warning("no whole stroke was seen; record for longer, or check trigger.level")
+    return _span_cells(strokes, rate_hz)
+
+
+def _span_cells(spans: Iterable[tuple[int, int]], rate_hz: float) -> list[dict[str, object]]:
     return [
         {"start_s": start / rate_hz, "end_s": stop / rate_hz}
-        for start, stop in zip(saved.borders, saved.borders[1:], strict=False)
+        for start, stop in spans
         if can_be_judged(stop - start, rate_hz)
     ]
 

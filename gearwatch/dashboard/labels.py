@@ -3,6 +3,7 @@
 import threading
 from pathlib import Path
 
+from agent.features.frames import FRAME_SAMPLES
 from agent.findings import UNKNOWN
 from agent.monitoring.windows import can_be_judged
 from firmware_bridge.atomic_file import write_atomically
@@ -24,8 +25,10 @@ class Labels:
         self._lock = threading.Lock()
 
     def table_for(self, capture: Capture) -> Path:
-        """A model takes one number of channels, so captures with another get their own table."""
+        """A model takes strokes or vibration, and one number of channels, so each has a table."""
         count = len(vibration_channels(capture))
+        if round(capture.duration_s * capture.sample_rate_hz) < FRAME_SAMPLES:
+            return self._table.with_stem(f"{self._table.stem}-strokes-{count}-channels")
         for _, cells in Sheet.read_or_start(self._table).rows():
             if cells.get("channels") and len(cells["channels"].split()) != count:
                 return self._table.with_stem(f"{self._table.stem}-{count}-channels")

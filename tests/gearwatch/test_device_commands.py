@@ -56,7 +56,7 @@ def test_record_adds_to_a_table_as_the_user_keeps_it(tmp_path, gearwatch):
     assert "a.wav;;'=cmd();12800;1780;line3/pump;3.58" in (tmp_path / "data.csv").read_text()
     samples = open_recording(new.entry).read()
     np.testing.assert_array_equal(samples, COUNTS[:, : 3 * RATE_HZ] * devices.G_PER_COUNT)
-    assert "name a new .wav" in record(gearwatch, tmp_path, source).err
+    assert "never written over" in record(gearwatch, tmp_path, source).err
 
 
 def test_a_gap_splits_the_recording_into_rows(tmp_path, gearwatch):

@@ -152,6 +152,27 @@ def test_from_unlabelled_strokes_to_a_triggered_agent(tmp_path, gearwatch, broke
         subscriber.expect("/fault", state="warning", fault="stiff")
     assert [payload["label"] for payload in subscriber.payloads("/telemetry")] == kinds
 
+    recorded = tmp_path / "strokes.csv"
+    gearwatch(
+        "record",
+        tmp_path / "agent.yaml",
+        "-o",
+        tmp_path / "s.wav",
+        "--table",
+        recorded,
+        "--seconds",
+        200,
+    )
+    predicted = gearwatch("predict", tmp_path / "m.gwm", recorded).out.splitlines()
+    assert [json.loads(line)["label"] for line in predicted] == kinds
+
+    np.save(tmp_path / "vibration.npy", Machine().samples(2))
+    vibration = {"file": "vibration.npy", "sample_rate_hz": RATE_HZ}
+    misused = gearwatch("predict", tmp_path / "m.gwm", write_table(table, [vibration]))
+    assert "trained on strokes at 25 Hz" in misused.err
+    mixed = write_table(table, [rows[0] | {"label": "healthy"}, vibration | {"label": "worn"}])
+    assert "a table of their own" in gearwatch("train", mixed, "-o", tmp_path / "n.gwm").err
+
 
 @pytest.mark.parametrize("seconds", [1, 6])
 def test_discover_parts_vibration_or_says_that_there_is_too_little(tmp_path, gearwatch, seconds):

@@ -19,6 +19,8 @@ from firmware_bridge.tables.table import Entry, Row, read_recordings, require_la
 from trainer.discovery.names import with_cluster_names
 from trainer.site.sample_store import mapped_from_disk
 
+_WIDEST_RATE_RATIO = 32
+
 
 @dataclass(frozen=True)
 class Clip:
@@ -76,11 +78,23 @@ def layout_for(clips: list[Clip]) -> SiteLayout:
     """All recordings are brought to the lowest rate, so that the rate cannot give a label away."""
     recordings = [clip.recording for clip in clips]
     return SiteLayout(
-        sample_rate_hz=min(recording.sample_rate_hz for recording in recordings),
+        sample_rate_hz=_lowest_rate_hz(recordings),
         channels=len(recordings[0].columns),
         uses_speed=all(clip.entry.rpm for clip in clips),
         strokes=_stroke_scale(recordings),
     )
+
+
+def _lowest_rate_hz(recordings: list[Recording]) -> float:
+    by_rate = sorted(recordings, key=lambda recording: recording.sample_rate_hz)
+    slowest, fastest = by_rate[0], by_rate[-1]
+    if fastest.sample_rate_hz > _WIDEST_RATE_RATIO * slowest.sample_rate_hz:
+        raise InputError(
+            f"{slowest.path} is sampled at {slowest.sample_rate_hz:g} Hz and {fastest.path} at "
+            f"{fastest.sample_rate_hz:g} Hz, but one model works at one rate, the lowest; check "
+            "the rates, and give strokes or slow sensors a table of their own"
+        )
+    return slowest.sample_rate_hz
 
 
 def _stroke_scale(recordings: list[Recording]) -> StrokeScale | None:
