@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 
+from agent.features.evidence import fastest_fault_order
 from agent.models.model import Model
 from agent.monitoring.monitor import Assessment, Monitor
 from agent.monitoring.settings import AssetSettings
@@ -126,12 +127,25 @@ def _require_grounds(
             f"channel(s) at {point.sample_rate_hz:g} Hz; record both alike"
         )
     checked = reading.resolves_faults or given_baseline or monitor.model.card.site
-    if worst.verdict.state is State.HEALTHY and point.rpm and not checked:
+    if worst.verdict.state is not State.HEALTHY or not point.rpm:
+        return
+    needed_hz = 2 * fastest_fault_hz(monitor.asset, point.rpm)
+    if point.sample_rate_hz < needed_hz and not (given_baseline or monitor.model.card.site):
+        raise InputError(
+            f"{recording.path} cannot show a fault at a rate of {point.sample_rate_hz:g} Hz: at "
+            f"{point.rpm:g} rpm that takes over {needed_hz:.0f} Hz; check the rate and the speed"
+        )
+    if not checked:
         raise InputError(
             f"{recording.path} is too short to judge: it holds "
             f"{reading.duration_s * point.rpm / 60:.1f} shaft turns, and naming a fault needs "
             "about 10; record for longer, or give a baseline"
         )
+
+
+def fastest_fault_hz(asset: AssetSettings, rpm: float) -> float:
+    """Of the impacts that the drive train can have, or else of misalignment."""
+    return max(2.0, fastest_fault_order(Kinematics.of(asset))) * rpm / 60
 
 
 def replay_life(entry: Entry, monitor: Monitor) -> Iterator[tuple[float, Assessment]]:

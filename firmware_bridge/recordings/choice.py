@@ -3,7 +3,7 @@
 import re
 
 from firmware_bridge.recordings.columns import MAX_CHANNELS, MIN_SIGNAL_SAMPLES, Channel
-from firmware_bridge.recordings.units import G_PER, OTHER_MOTION, PROCESS
+from firmware_bridge.recordings.units import G_PER, OTHER_MOTION, PROCESS, VOLTS
 
 _PROCESS_NAME = re.compile(
     r"(.*\.)?((motor|shaft|oil|bearing)[\s_]?)?"
@@ -13,6 +13,8 @@ _PROCESS_NAME = re.compile(
 )
 _PULSE_NAME = re.compile(r"(\b|_)(tach|tacho|tachometer|keyphasor|trigger)(\b|_)", re.IGNORECASE)
 _CANDIDATES_LISTED = 24
+_HEAD_SAMPLES = 4096
+_VIBRATING_SHARE = 0.2
 
 
 def choose(channels: dict[str, Channel], wanted: tuple[str, ...]) -> list[str]:
@@ -35,6 +37,18 @@ def scale_to_g(name: str, channel: Channel) -> float:
     return G_PER.get(channel.unit, 1.0)
 
 
+def assumptions(
+    channels: dict[str, Channel], names: list[str], chosen: bool, scaled: bool
+) -> list[str]:
+    """What the reader settled by itself, and the user may want otherwise."""
+    notes = []
+    if not chosen and (others := [name for name in channels if name not in names]):
+        notes.append(f"Left out as no vibration: {', '.join(others)}; choose with --channels.")
+    if not scaled and (units := {channels[name].unit for name in names} - {"", *G_PER}):
+        notes.append(f"Values in '{min(units)}' were taken as g; give --scale for true levels.")
+    return notes
+
+
 def _by_default(channels: dict[str, Channel]) -> list[str]:
     """All but those that are plainly no vibration."""
     any_acceleration = any(channel.unit in G_PER for channel in channels.values())
@@ -43,15 +57,24 @@ def _by_default(channels: dict[str, Channel]) -> list[str]:
         if unit in G_PER:
             return False
         # Volts may be an accelerometer's, before its sensitivity is applied.
-        foreign = any_acceleration and unit not in ("", "v", "mv")
+        foreign = any_acceleration and unit not in ("", *VOLTS)
         return foreign or unit in PROCESS or bool(_PROCESS_NAME.fullmatch(name))
 
     names = [name for name, one in channels.items() if not is_something_else(name, one.unit)]
     if not names:
         raise _ambiguous("none of its signals looks like vibration", channels)
+    # `Load` may as well be the sensor on the load side.
+    for name, one in channels.items():
+        if name not in names and not one.unit and _swings_about_zero(one):
+            raise _ambiguous(f"'{name}' is named like a process value but vibrates", channels)
     if pulses := [name for name in names if _PULSE_NAME.search(name)]:
         raise _ambiguous(f"'{pulses[0]}' may be pulses and no vibration", channels)
     return names
+
+
+def _swings_about_zero(channel: Channel) -> bool:
+    head = channel.values[:_HEAD_SAMPLES]
+    return bool(min((head > 0).mean(), (head < 0).mean()) > _VIBRATING_SHARE)
 
 
 def _named(word: str, channels: dict[str, Channel]) -> str:

@@ -3,8 +3,10 @@
 import re
 from dataclasses import replace
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from firmware_bridge.recordings.columns import MIN_SIGNAL_SAMPLES, Channel, Column
 from firmware_bridge.recordings.units import SECONDS_PER, rate_of_step
@@ -16,32 +18,48 @@ _CLOCK_NAME = re.compile(
 )
 _HEAD_SAMPLES = 4096
 _PIECE_SAMPLES = 2**18
-# Read as milliseconds, a shorter step would mean over 500 kHz, so it must be seconds.
-_LONGEST_UNNAMED_STEP_S = 0.002
+# Under 500 kHz, such a step can be neither milliseconds nor a spreadsheet's hours or days.
+_UNNAMED_STEP_RANGE_S = (2e-6, 2e-3)
+_LAST_DIGIT_SHARE = 1e-4
 _COARSEST_TICK_SHARE = 0.003
 _GAP_OVER_USUAL_TICK = 20
 _STEADY_SHARE = 0.98
 _MOST_CLOCK_FIELDS = 7
 
 
+class _Timing(NamedTuple):
+    sample_rate_hz: float | None = None
+    unevenly_timed: bool = False
+
+
 def without_clocks(columns: dict[str, Channel]) -> dict[str, Channel]:
     """The signals, with a rate from a clock of their own length. Raises ValueError."""
     channels: dict[str, Channel] = {}
-    rates_hz: dict[int, float | None] = {}
+    timings: dict[int, _Timing] = {}
     fields = _clock_fields(columns)
+    _refuse_spectrum(columns)
     for number, (name, column) in enumerate(columns.items()):
         if number < fields - 1:
             continue
         if number >= fields and not _is_clock(name, column.values):
             channels[name] = column
-            continue
-        length = len(column.values)
-        rates_hz[length] = rates_hz.get(length) or _rate_from(column)
+        elif len(column.values) not in timings and (timing := _timing_of(column)):
+            timings[len(column.values)] = timing
     names = map(str, range(len(channels))) if all(map(str.isdigit, channels)) else channels
     return {
-        name: replace(one, sample_rate_hz=one.sample_rate_hz or rates_hz.get(len(one.values)))
+        name: one
+        if one.sample_rate_hz
+        else replace(one, **timings.get(len(one.values), _Timing())._asdict())
         for name, one in zip(names, channels.values(), strict=True)
     }
+
+
+def _refuse_spectrum(columns: dict[str, Channel]) -> None:
+    if len({len(column.values) for column in columns.values()}) != 1:
+        return
+    name, first = next(iter(columns.items()))
+    if (first.unit == "hz" or name.lower().startswith("freq")) and _is_clock(name, first.values):
+        raise ValueError(f"it holds a spectrum over '{name}'; export the waveform instead")
 
 
 def _clock_fields(columns: dict[str, Channel]) -> int:
@@ -75,34 +93,43 @@ def _is_clock(name: str, column: Column) -> bool:
     return bool(max(rises, falls) > _STEADY_SHARE or (climbs and head[0] != head[-1]))
 
 
-def _rate_from(clock: Channel) -> float | None:
+def _timing_of(clock: Channel) -> _Timing | None:
     values = clock.values
-    span = float(values[-1:][0]) - float(values[:1][0])
+    first = float(values[:1][0])
+    span = float(values[-1:][0]) - first
     step = span / (len(values) - 1)
-    if not (clock.unit in SECONDS_PER or step <= _LONGEST_UNNAMED_STEP_S):
+    shortest_s, longest_s = _UNNAMED_STEP_RANGE_S
+    if not (clock.unit in SECONDS_PER or shortest_s <= step <= longest_s):
         return None
-    tick = _longest_tick(values)
-    if tick is None or tick > max(1.5 * step, _COARSEST_TICK_SHARE * span):
-        return None
-    return rate_of_step(step * SECONDS_PER.get(clock.unit, 1.0))
-
-
-def _longest_tick(clock: Column) -> float | None:
-    """None if the clock ever falls. Raises ValueError at a gap, which would falsify the rate."""
-    longest = 0.0
-    for start in range(0, len(clock), _PIECE_SAMPLES):
-        times = clock[start : start + _PIECE_SAMPLES + 1].astype(np.float64)
+    tick, drift, repeats = 0.0, 0.0, False
+    for start in range(0, len(values), _PIECE_SAMPLES):
+        times = values[start : start + _PIECE_SAMPLES + 1].astype(np.float64)
         steps = np.diff(times)
+        _require_unbroken(times, steps, first)
         if not (steps >= 0).all():
             return None
-        ticks = steps[steps > 0]
-        if len(ticks) and ticks.max() > _GAP_OVER_USUAL_TICK * np.quantile(
-            ticks, 0.999, method="lower"
-        ):
-            at = int(steps.argmax())
-            raise ValueError(
-                f"its time jumps from {times[at]:.10g} to {times[at + 1]:.10g}; "
-                "split it there into two files"
-            )
-        longest = max(longest, float(ticks.max(initial=0)))
-    return longest
+        tick, repeats = max(tick, steps.max(initial=0)), repeats or not steps.all()
+        drift = max(drift, np.abs(times - first - step * (start + np.arange(len(times)))).max())
+    rate_hz = rate_of_step(step * SECONDS_PER.get(clock.unit, 1.0))
+    if rate_hz is None or (repeats and tick > _COARSEST_TICK_SHARE * span):
+        return None
+    # Rounded times stray from the line too: by a tick, or by their last digit.
+    allowed = max(2 * (tick if repeats else step), _LAST_DIGIT_SHARE * span)
+    return _Timing(rate_hz, bool(drift > allowed))
+
+
+def _require_unbroken(times: NDArray[np.float64], steps: NDArray[np.float64], first: float) -> None:
+    """A gap would falsify the rate, and a new start joins what does not belong together."""
+    if ((steps < 0) & (times[1:] == first)).any():
+        raise ValueError(
+            f"its time starts again from {first:.10g}; give each channel a column, and each "
+            "recording a file"
+        )
+    ticks = steps[steps > 0]
+    usual = np.quantile(ticks, 0.999, method="lower") if len(ticks) else np.inf
+    if (steps >= 0).all() and ticks.max(initial=0) > _GAP_OVER_USUAL_TICK * usual:
+        at = int(steps.argmax())
+        raise ValueError(
+            f"its time jumps from {times[at]:.10g} to {times[at + 1]:.10g}; "
+            "split it there into two files"
+        )

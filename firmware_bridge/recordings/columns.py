@@ -25,6 +25,8 @@ class Channel:
     """(samples,), in the file's own type and unit."""
     unit: str = ""
     sample_rate_hz: float | None = None
+    unevenly_timed: bool = False
+    """If so, the rate is only a mean."""
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat
 
 from firmware_bridge.errors import InputError
-from firmware_bridge.recordings.choice import choose, scale_to_g
+from firmware_bridge.recordings.choice import assumptions, choose, scale_to_g
 from firmware_bridge.recordings.columns import MIN_SIGNAL_SAMPLES, Channel, Column
 from firmware_bridge.samples import Block, Floats
 from firmware_bridge.settings import LocalPath, Settings, as_words
@@ -54,6 +54,7 @@ class Recording:
     """In the file."""
     columns_start: int = 0
     """Where the file's first sample would lie in `columns`."""
+    notes: tuple[str, ...] = ()
 
     def ordered_like(self, names: tuple[str, ...]) -> "Recording":
         """Where it has just these named channels, put them in that order."""
@@ -115,7 +116,7 @@ def open_recording(excerpt: Excerpt) -> Recording:
 def select(channels: dict[str, Channel], excerpt: Excerpt) -> Recording:
     """Raises ValueError with the cause."""
     names = choose(channels, excerpt.channels)
-    rate_hz = _agreed_rate_hz(channels[names[0]].sample_rate_hz, excerpt.sample_rate_hz)
+    rate_hz = _agreed_rate_hz(channels[names[0]], excerpt.sample_rate_hz)
     length = len(channels[names[0]].values)
     start = round(excerpt.start_s * rate_hz)
     stop = length if excerpt.end_s is None else min(length, round(excerpt.end_s * rate_hz))
@@ -126,12 +127,22 @@ def select(channels: dict[str, Channel], excerpt: Excerpt) -> Recording:
         )
     columns = tuple(channels[name].values for name in names)
     scales = tuple(excerpt.scale or scale_to_g(name, channels[name]) for name in names)
-    return Recording(excerpt.file, rate_hz, tuple(names), columns, scales, stop - start, start)
+    notes = tuple(assumptions(channels, names, bool(excerpt.channels), bool(excerpt.scale)))
+    return Recording(
+        excerpt.file, rate_hz, tuple(names), columns, scales, stop - start, start, notes=notes
+    )
 
 
-def _agreed_rate_hz(in_file: float | None, stated: float | None) -> float:
+def _agreed_rate_hz(channel: Channel, stated: float | None) -> float:
+    in_file = channel.sample_rate_hz
     # A WAV file holds its rate to the nearest hertz.
-    if in_file and stated and abs(stated - in_file) > max(0.01 * in_file, 0.5):
+    agree = in_file and stated and abs(stated - in_file) <= max(0.01 * in_file, 0.5)
+    if channel.unevenly_timed and not agree:
+        raise ValueError(
+            f"its time column is uneven, at {in_file:g} Hz on average; if samples are missing, "
+            "export it again, and if only the time stamps jitter, give that rate"
+        )
+    if in_file and stated and not agree:
         raise ValueError(f"it holds a rate of {in_file:g} Hz, but {stated:g} Hz was given")
     rate_hz = stated or in_file
     if not rate_hz:

@@ -7,7 +7,7 @@ from pathlib import Path
 from agent import payloads
 from agent.models.model import Model
 from agent.monitoring.monitor import Assessment
-from agent.monitoring.recordings import judge_recordings
+from agent.monitoring.recordings import fastest_fault_hz, judge_recordings
 from agent.monitoring.settings import AssetSettings
 from firmware_bridge.errors import InputError
 from firmware_bridge.recordings.recording import Excerpt, Recording, open_recording
@@ -17,13 +17,19 @@ from firmware_bridge.tables.table import HEALTHY, Entry, read_recordings
 from gearwatch.options import add_model_option, add_report_option, given
 from gearwatch.terminal import console, plain, print_json, state_text
 
+_RATE_OVER_FAULT = 10
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "file", type=Path, metavar="FILE", help="a recording, or a folder of snapshots"
     )
     parser.add_argument("--rate", metavar="HZ", help="the sample rate, unless the file holds it")
-    parser.add_argument("--channels", metavar="LIST", help="names or numbers from 0; default: all")
+    parser.add_argument(
+        "--channels",
+        metavar="LIST",
+        help="names or numbers from 0; default: all that are vibration",
+    )
     parser.add_argument("--scale", metavar="G", help="g per unit of the file")
     parser.add_argument("--rpm", metavar="N", help="the first shaft's speed, to within 3 %%")
     bearing = parser.add_mutually_exclusive_group()
@@ -58,8 +64,12 @@ def run(arguments: argparse.Namespace) -> None:
         | {"capture": None, "muted_until": None, "valid_until": payloads.rfc3339(now_s)}
         | {"start_s": round(worst.reading.start_s, 6)}
         | {"file": str(recording.path), "channel_names": _judged_names(recording, asset)}
+        | {"sample_rate_hz": recording.sample_rate_hz}
         | payloads.level_fields(worst.reading)
-        | {"gears": worst.reading.gears, "notes": _notes(worst, asset, bool(healthy))}
+        | {
+            "gears": worst.reading.gears,
+            "notes": [*recording.notes, *_notes(worst, asset, bool(healthy))],
+        }
     )
     if arguments.json:
         print_json(payload)
@@ -116,6 +126,10 @@ def _notes(worst: Assessment, asset: AssetSettings, given_baseline: bool) -> lis
         notes.append("No speed, so no fault can be named; give --rpm.")
     elif not any(shaft.bearings for shaft in asset.shafts):
         notes.append("No bearing was given, so bearing faults cannot be named.")
+    elif worst.reading.observation.point.sample_rate_hz < _RATE_OVER_FAULT * fastest_fault_hz(
+        asset, asset.rpm
+    ):
+        notes.append("The sample rate is too low for the resonances that bearing faults excite.")
     return notes
 
 
@@ -142,8 +156,8 @@ def _print_report(payload: payloads.Payload) -> None:
         )
     for gear, indicators in payload["gears"].items():
         output.print(plain(f"  {gear}: " + ", ".join(f"{k} {v}" for k, v in indicators.items())))
-    if payload["rpm"]:
-        zone = f", ISO zone {payload['zone']}" if payload["zone"] else ""
-        output.print(f"  {payload['rpm']:.0f} rpm{zone}")
+    speed = f", {payload['rpm']:.0f} rpm" if payload["rpm"] else ""
+    zone = f", ISO zone {payload['zone']}" if payload["zone"] else ""
+    output.print(f"  sampled at {payload['sample_rate_hz']:g} Hz{speed}{zone}")
     for note in payload["notes"]:
-        output.print(note)
+        output.print(plain(note))

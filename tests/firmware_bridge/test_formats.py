@@ -25,16 +25,19 @@ def write_matlab_73(path):
     pytest.importorskip("hdf5storage").savemat(str(path), WORKSPACE, store_python_metadata=False)
 
 
-def write_tdms(path, steps_s=(1 / 8000, 1 / 8000)):
+def write_tdms(path, steps=(1 / 8000, 1 / 8000), axis="s"):
     nptdms = pytest.importorskip("nptdms")
     with nptdms.TdmsWriter(path) as writer:
         for part in np.split(IN_SI, 2, axis=1):
             writer.write_segment(
                 [
                     nptdms.ChannelObject(
-                        "run", name, row, {"wf_increment": step, "unit_string": "m/s²"}
+                        "run",
+                        name,
+                        row,
+                        {"wf_increment": step, "unit_string": "m/s²", "wf_xunit_string": axis},
                     )
-                    for name, row, step in zip("xy", part, steps_s, strict=True)
+                    for name, row, step in zip("xy", part, steps, strict=True)
                 ]
             )
 
@@ -65,6 +68,11 @@ WRITERS = {
     "v5.mat": write_matlab_5,
     "v73.mat": write_matlab_73,
     "a.tdms": write_tdms,
+    "milliseconds.tdms": lambda path: write_tdms(path, (0.125, 0.125), "ms"),
+    "unit_cells.mat": lambda path: scipy.io.savemat(
+        path,
+        {"fs": 8000, "units": np.array(["g", "m/s^2"], object), "xy": np.c_[SIGNAL[0], IN_SI[1]]},
+    ),
     "text.uff": write_uff,
     "binary.UNV": lambda path: write_uff(path, binary=1),
     "unlabelled.uff": lambda path: write_uff(path, unit="NONE"),
@@ -77,7 +85,9 @@ def test_rate_and_unit_come_from_the_file(tmp_path, name):
     recording = open_recording(Excerpt(file=tmp_path / name))
     assert recording.sample_rate_hz == 8000
     np.testing.assert_allclose(recording.read(), SIGNAL, atol=1e-5)
-    second = open_recording(Excerpt(file=tmp_path / name, channels="y", start_s=0.1))
+    second = open_recording(
+        Excerpt(file=tmp_path / name, channels="1" if "cells" in name else "y", start_s=0.1)
+    )
     np.testing.assert_allclose(second.read(100, 900), SIGNAL[1:, 900:1700], atol=1e-5)
 
 
@@ -92,7 +102,7 @@ def test_a_cut_off_file_is_refused(tmp_path, name, kept_share):
 
 
 def test_signals_at_two_rates_are_listed_to_choose_from(tmp_path):
-    write_tdms(tmp_path / "a.tdms", steps_s=(1 / 8000, 1 / 100))
+    write_tdms(tmp_path / "a.tdms", steps=(1 / 8000, 1 / 100))
     with pytest.raises(InputError, match=r"--channels.*0 = x \(2000 samples at 8000 Hz\), 1 = y"):
         open_recording(Excerpt(file=tmp_path / "a.tdms"))
     assert open_recording(Excerpt(file=tmp_path / "a.tdms", channels="1")).sample_rate_hz == 100
@@ -102,6 +112,9 @@ def test_a_spectrum_is_no_recording(tmp_path):
     write_uff(tmp_path / "a.uff", function=2)
     with pytest.raises(InputError, match="no time response"):
         open_recording(Excerpt(file=tmp_path / "a.uff"))
+    write_tdms(tmp_path / "a.tdms", (0.5, 0.5), "Hz")
+    with pytest.raises(InputError, match="only spectra"):
+        open_recording(Excerpt(file=tmp_path / "a.tdms"))
 
 
 def test_elements_of_a_struct_array_go_by_name_and_keep_their_own_rate(tmp_path):

@@ -49,6 +49,25 @@ TEXTS = {
     "coarse clock": "\n".join(f"{n // 80 / 100},{row}" for n, row in enumerate(ROWS)),
     "falling clock": "\n".join(f"{-n},{row}" for n, row in enumerate(ROWS)),
     "process values": "\n".join(["x,y,RPM,Oil (°C)", *(f"{row},1500,40" for row in ROWS)]),
+    "spreadsheet days": "\n".join(
+        f"{46000 + n / 8000 / 86400:.11f},{r}" for n, r in enumerate(ROWS)
+    ),
+    "jittering clock": "\n".join(
+        f"{(n + 5 * np.sin(n / 9)) / 8000:.6f},{r}" for n, r in enumerate(ROWS)
+    ),
+    "oscilloscope": "\n".join(
+        [
+            "X,CH1,CH2,Start,Increment,",
+            "Sequence,Volt,Volt,-6e-2,1.25e-4",
+            *(f"{n},{r}," for n, r in enumerate(ROWS)),
+        ]
+    ),
+    "a force beside them": "\n".join(
+        ["x,y,F", "g pk,g pk,kip", *(f"{row},{row[:6]}" for row in ROWS)]
+    ),
+    "a slow value beside them": "\n".join(
+        ["x,y,T", *(r + ",40" * (n % 1000 == 999) for n, r in enumerate(ROWS))]
+    ),
     "dates": "\n".join(["when,x,y", *(f"2026-01-01T00:00:00,{row}" for row in ROWS)]),
 }
 
@@ -81,6 +100,19 @@ DECLARING = {
     "in a preamble": ["Sample rate: 8 kHz", "Unit: m/s²", "x,y", *ROWS],
     "in cells above": ["Sampling Rate (Hz),8000", "Units,m/s^2", "", *ROWS],
     "in time stamps": ["when,x_m_s2,y_m_s2", *STAMPED],
+    "in durations": [
+        "t,[m/s2] x,[m/s2] y",
+        *(
+            row.replace("2026-01-01 10", "0 days 00").replace("00.000000,", "00,")
+            for row in STAMPED
+        ),
+    ],
+    "with a space in the rate": ["Sample rate: 8 000 Hz", "x (V) [m/s²],y (H) [m/s²]", *ROWS],
+    "beside a machine called a unit": ["Unit,t,x_m_s2,y_m_s2", *(f"P3,{row}" for row in TIMED)],
+    "in hours": [
+        "Time (h),x_m_s2,y_m_s2",
+        *(f"{n / 8000 / 3600:.6e},{r}" for n, r in enumerate(ROWS)),
+    ],
 }
 
 
@@ -94,8 +126,49 @@ def test_rate_and_units_come_from_the_file(tmp_path, name, encoding):
 
 
 @pytest.mark.parametrize(
+    "lines",
+    [
+        ["Units,g,milli-g", "x,y", *ROWS],
+        ["x,y", "Units,g,mg", *ROWS],
+        [line.replace(",", "\t") for line in ["Y_Unit_Label,g,mg,", "X_Value,x,y,Comment", *TIMED]],
+    ],
+)
+def test_each_column_has_its_own_unit(tmp_path, lines):
+    (tmp_path / "a.lvm").write_text("\n".join(lines))
+    recording = read(tmp_path / "a.lvm")
+    assert recording.channel_names == ("x", "y")
+    np.testing.assert_allclose(recording.read(), SIGNAL * [[1], [1e-3]], atol=1e-7)
+
+
+def test_what_the_reader_settled_by_itself_is_noted(tmp_path):
+    (tmp_path / "a.csv").write_text("\n".join(["x [mV],y [mV],rpm", *(f"{r},900" for r in ROWS)]))
+    left_out, unscaled = read(tmp_path / "a.csv").notes
+    assert "no vibration: rpm;" in left_out
+    assert "'mv' were taken as g" in unscaled
+    assert not read(tmp_path / "a.csv", channels="x", scale=0.01).notes
+
+
+@pytest.mark.parametrize(
     ("lines", "cause"),
     [
+        (["t,x,y", *(row for n, row in enumerate(TIMED) if n % 200 < 190)], "uneven, at 76.* Hz"),
+        (["t,x,y", *TIMED, *TIMED], "time starts again from 0"),
+        (
+            ["t,axis,a", *(f"{n // 2},{'xy'[n % 2]},{v}" for n, v in enumerate(SIGNAL[0]))],
+            "take turns between x, y",
+        ),
+        (
+            ["t,Channel,a", *(f"{n // 2},{n % 2},{v}" for n, v in enumerate(SIGNAL[0]))],
+            "take turns between 0, 1",
+        ),
+        (["Frequency [Hz],x,y", *TIMED], "holds a spectrum"),
+        (
+            ["x,y,z", *ROWS[:900], *(f"{row},0.1" for row in ROWS[900:])],
+            "column 3 is empty at first",
+        ),
+        (["x,y,z", *(f"{row},0.1" for row in ROWS[:100]), *ROWS[100:]], "is followed by"),
+        (["x;y", *(f"{a:,.0f};{b:,.0f}" for a, b in 4000 * SIGNAL.T)], "thousands separator"),
+        (["Motor,Load", *ROWS], "'Load' is named like a process value.*0 = Motor"),
         (["t,x,y", *TIMED[:900], *TIMED[1200:]], "time jumps from 0.112375 to 0.15"),
         (["x,y", *ROWS[:900], "#N/A,0.1", *ROWS[900:]], "line 902 .*#N/A"),
         (["x (mm/s),y (mm/s)", *ROWS], "no acceleration"),

@@ -63,6 +63,7 @@ def test_analyze_never_calls_a_dead_sensor_healthy(analyze):
     [
         (0.01, (), "too short to judge"),
         (0.1, (), "3.0 shaft turns"),
+        (1, ("--rate", "12"), "cannot show a fault at a rate of 12 Hz"),
         (1, ("--bearing", "9999"), "not in the catalogue"),
         (1, ("--orders", "3.5"), "BPFO,BPFI"),
         (1, ("--rpm", "-5"), "rpm"),

@@ -13,7 +13,13 @@ from numpy.typing import NDArray
 
 from firmware_bridge.recordings.clocks import without_clocks
 from firmware_bridge.recordings.columns import MIN_SIGNAL_SAMPLES, Channel, LazyColumn
-from firmware_bridge.recordings.units import plain_unit, rate_of_step, unit_in_name
+from firmware_bridge.recordings.units import (
+    SECONDS_PER,
+    declared_unit,
+    plain_unit,
+    rate_of_step,
+    unit_in_name,
+)
 
 
 def read(path: Path) -> dict[str, Channel]:
@@ -33,6 +39,8 @@ def read(path: Path) -> dict[str, Channel]:
         for channel in group.channels()
         if len(channel) >= MIN_SIGNAL_SAMPLES and channel.dtype.kind in "fiuM"
     ]
+    if signals and not (signals := [one for one in signals if _axis_unit(one) != "hz"]):
+        raise ValueError("it holds only spectra; export the waveforms instead")
     uses = Counter(channel.name for channel in signals)
     return without_clocks(
         {
@@ -52,10 +60,15 @@ def _channel(file: nptdms.TdmsFile, channel: nptdms.TdmsChannel) -> Channel:
     if channel.dtype.kind == "M":
         return Channel(values, "s")
     unit = str(properties.get("unit_string") or properties.get("NI_UnitDescription") or "")
-    step_s = properties.get("wf_increment", 1.0)
+    step, step_unit_s = properties.get("wf_increment"), SECONDS_PER.get(_axis_unit(channel), 1.0)
+    step_s = step * step_unit_s if isinstance(step, float) else 1.0
     # LabVIEW writes a step of 1 for a waveform that has none.
-    rate_hz = rate_of_step(step_s) if isinstance(step_s, float) and step_s != 1 else None
-    return Channel(values, plain_unit(unit) or unit_in_name(channel.name), rate_hz)
+    rate_hz = rate_of_step(step_s) if step_s != 1 else None
+    return Channel(values, declared_unit(unit) or unit_in_name(channel.name), rate_hz)
+
+
+def _axis_unit(channel: nptdms.TdmsChannel) -> str:
+    return plain_unit(str(channel.properties.get("wf_xunit_string", "")))
 
 
 def _piece(

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from firmware_bridge.recordings.clocks import without_clocks
-from firmware_bridge.recordings.columns import Channel, Column, lazy_columns
+from firmware_bridge.recordings.columns import MIN_SIGNAL_SAMPLES, Channel, Column, lazy_columns
 from firmware_bridge.recordings.formats.text_layout import STAMP, Layout, is_filled
 from firmware_bridge.text_files import decoded
 
@@ -75,8 +75,23 @@ class _Parser:
             elif '"' in text:
                 text = _QUOTED_DECIMAL_COMMA.sub(r"\1.\2", text).replace(', "', ',"')
             lines, head = text.removesuffix("\n").split("\n"), ""
-            yield self._piece(lines)
+            piece = self._piece(lines)
+            self._require_plain(piece, lines)
+            yield piece
             self._lines_read += len(lines)
+
+    def _require_plain(self, piece: Matrix, lines: list[str]) -> None:
+        if (late := self._layout.late_column(lines[-MIN_SIGNAL_SAMPLES:])) is not None:
+            raise ValueError(
+                f"column {late + 1} is empty at first and holds numbers later; remove that column, "
+                "or the rows in which it is empty"
+            )
+        for column in piece.T:
+            if (value := _grouped_number(column)) is not None:
+                raise ValueError(
+                    f"{value:.3f}, among whole numbers, may hold a thousands separator; save it "
+                    "without them"
+                )
 
     def _piece(self, lines: list[str]) -> Matrix:
         # Looking at each line in Python would take as long as parsing it, and is rarely needed.
@@ -118,6 +133,16 @@ class _Parser:
         if self._first_stamp is None:
             self._first_stamp = moments[0]
         return np.column_stack([values, (moments - self._first_stamp) / np.timedelta64(1, "s")])
+
+
+def _grouped_number(column: Matrix) -> float | None:
+    """Counts such as 873, 999 and 1,160 read as whole numbers that shrink just past a thousand."""
+    sizes = np.abs(column)
+    if not 500 < sizes.max(initial=0) < 1000:
+        return None
+    broken = sizes[sizes != np.rint(sizes)]
+    grouped = broken[np.rint(1000 * broken) % 10 != 0]
+    return float(grouped[0]) if len(grouped) and 1 < broken.min() <= broken.max() < 100 else None
 
 
 def _stored(pieces: Iterator[Matrix]) -> list[Column]:

@@ -4,23 +4,20 @@ import csv
 import re
 from dataclasses import dataclass
 
-from firmware_bridge.recordings.units import (
-    RATE_NAME,
-    STEP_NAME,
-    plain_unit,
-    rate_of_step,
-    unit_in_name,
+from firmware_bridge.recordings.formats.text_preamble import (
+    declared_rate_hz,
+    declared_units,
+    is_setting,
 )
+from firmware_bridge.recordings.units import LONE_LETTERS, listed_units, plain_unit, unit_in_name
 
 _FILLER = ' \t\r\n,;|"\x1a'
 _NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
-STAMP = re.compile(r"(?P<date>\d{4}-\d\d-\d\d[T ])?(?P<time>\d\d:\d\d:\d\d[.,]\d+)(Z|[-+][\d:]+)?")
-_SETTING = re.compile(
-    r'[\s#%"]*(?P<name>[a-z][^:=,;\t|"]*?)[\s"]*[:=,;\t|][\s",;]*(?P<value>[^;\t|"]*)',
-    re.IGNORECASE,
+STAMP = re.compile(
+    r"(0 days |(?P<date>\d{4}-\d\d-\d\d[T ]))?"
+    r"(?P<time>\d\d:\d\d:\d\d(?P<fraction>\.\d+)?)(Z|[-+][\d:]+)?"
 )
-_QUANTITY = re.compile(r"(?P<number>\d+([.,]\d+)?(e[-+]?\d+)?)\s*(?P<unit>[a-z/]*)", re.IGNORECASE)
-_HZ_PER = {"": 1.0, "hz": 1.0, "s/s": 1.0, "sps": 1.0, "khz": 1e3, "ks/s": 1e3}
+_CHANNEL_TITLE = re.compile(r"(channel|sensor|axis)([\s_]?(id|no|number))?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -54,12 +51,29 @@ class Layout:
             first += 1
         above = [line for line in head[:first] if is_filled(line)]
         if len(columns) > 1 and above and _is_damaged(cells_of(above[-1], separator), columns):
-            raise ValueError(f"a value is missing or no number in '{above[-1].strip()}'")
-        headers = [cells_of(line.lstrip("#% "), separator) for line in above]
+            raise ValueError(
+                f"a value is missing or no number where '{above[-1].strip()}' is followed by "
+                f"'{head[first].strip()}'"
+            )
+        headers = [
+            cells_of(line.lstrip("#% "), separator)
+            for line in above
+            if not (declared_rate_hz([line]) or any(declared_units([line], columns)))
+        ]
         names, units = _titles([row for row in headers if len(row) - len(cells) in (0, 1)], columns)
-        stamp = next((n for n, cell in enumerate(cells) if STAMP.fullmatch(cell)), None)
-        rate_hz, unit = _declared(above)
-        return cls(separator, first, columns, stamp, names, [u or unit for u in units], rate_hz)
+        rows = [cells_of(line, separator) for line in head[first:] if is_filled(line)]
+        _refuse_interleaving(rows, dict(zip(columns, names, strict=True)))
+        stamp = next((n for n, cell in enumerate(cells) if _is_fine_stamp(cell)), None)
+        units = [
+            own or other for own, other in zip(units, declared_units(above, columns), strict=True)
+        ]
+        return cls(separator, first, columns, stamp, names, units, declared_rate_hz(above))
+
+    def late_column(self, lines: list[str]) -> int | None:
+        """A column that the first lines left empty, and that all of these fill."""
+        rows = [cells_of(line, self.separator) for line in lines if is_filled(line)]
+        always = set.intersection(*(set(_numeric(row)) for row in rows)) if rows[1:] else set()
+        return min(always - set(self.columns), default=None)
 
 
 def is_filled(line: str) -> bool:
@@ -80,6 +94,24 @@ def cells_of(line: str, separator: str | None) -> list[str]:
 
 def _numeric(cells: list[str]) -> list[int]:
     return [n for n, cell in enumerate(cells) if _NUMBER.fullmatch(cell)]
+
+
+def _is_fine_stamp(cell: str) -> bool:
+    """Whole seconds say nothing of a rate."""
+    found = STAMP.fullmatch(cell.replace(",", "."))
+    return bool(found and found["fraction"])
+
+
+def _refuse_interleaving(rows: list[list[str]], names: dict[int, str]) -> None:
+    """As in `time,channel,value`, where the channels take turns in one column."""
+    for number, cells in enumerate(zip(*rows, strict=False)):
+        period = len(set(cells))
+        may_name = number not in names or _CHANNEL_TITLE.fullmatch(names[number])
+        if may_name and 1 < period < len(cells) / 4 and cells[period:] == cells[:-period]:
+            raise ValueError(
+                f"its rows take turns between {', '.join(cells[:period])}; save it with a column "
+                "for each channel"
+            )
 
 
 def _starts_with_word(cells: list[str]) -> bool:
@@ -107,7 +139,7 @@ def _counts_columns(cells: list[str], columns: list[int]) -> bool:
 
 
 def _is_damaged(cells: list[str], columns: list[int]) -> bool:
-    numeric = _numeric(cells)
+    numeric = [column for column in _numeric(cells) if column in columns]
     return len(numeric) > len(columns) / 2 and not _counts_columns(cells, numeric)
 
 
@@ -118,35 +150,13 @@ def _titles(headers: list[list[str]], columns: list[int]) -> tuple[list[str], li
     for row in reversed(headers):
         cells = [row[column] if column < len(row) else "" for column in columns]
         in_row = [plain_unit(cell) for cell in cells]
-        # A lone `A`, `V` or `N` is more likely a phase or a direction than a unit.
-        plainly = any(unit not in ("", "a", "v", "w", "n") for unit in in_row)
+        plainly = any(unit not in ("", *LONE_LETTERS) for unit in in_row)
         if plainly and 2 * sum(map(bool, in_row)) > sum(map(bool, cells)) and not any(units):
-            units = in_row
+            units = listed_units(cells)
             continue
         titles = [cell or f"column{column}" for cell, column in zip(cells, columns, strict=True)]
-        if not _SETTING.fullmatch(titles[0]) or len(columns) > 1:
+        if not is_setting(titles[0]) or len(columns) > 1:
             unique = len(set(titles)) == len(titles)
             names = titles if unique else [f"{title} {n}" for n, title in enumerate(titles)]
             return names, [unit or unit_in_name(t) for unit, t in zip(units, titles, strict=True)]
     return names, units
-
-
-def _declared(preamble: list[str]) -> tuple[float | None, str]:
-    """The rate and the unit in lines such as `Sample rate: 25.6 kHz` and `Unit;m/s²`."""
-    rate_hz, unit = None, ""
-    for setting in filter(None, map(_SETTING.match, preamble)):
-        name, quantity = setting["name"], _QUANTITY.match(setting["value"])
-        if name.lower() in ("unit", "units", "y_unit_label", "einheit"):
-            unit = plain_unit(setting["value"].partition(",")[0])
-        if quantity is None:
-            continue
-        number, suffix = float(quantity["number"].replace(",", ".")), quantity["unit"].lower()
-        # 25,600 could as well be 25.6, and then the user has to say.
-        grouped = re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", quantity["number"]) and "k" not in suffix
-        if RATE_NAME.fullmatch(name) and suffix in _HZ_PER and not grouped:
-            rate_hz = number * _HZ_PER[suffix]
-        # LabVIEW rounds a step to six decimals, which leaves too few digits for a rate.
-        digits = re.sub(r"e.*|\D", "", quantity["number"].lower()).lstrip("0")
-        if STEP_NAME.fullmatch(name) and suffix in ("", "s") and len(digits) >= 4:
-            rate_hz = rate_hz or rate_of_step(number)
-    return rate_hz, unit

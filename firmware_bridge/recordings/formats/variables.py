@@ -10,7 +10,8 @@ from firmware_bridge.recordings.columns import MIN_SIGNAL_SAMPLES, Channel, as_m
 from firmware_bridge.recordings.units import (
     RATE_NAME,
     STEP_NAME,
-    plain_unit,
+    UNIT_NAME,
+    listed_units,
     rate_of_step,
     unit_in_name,
 )
@@ -20,7 +21,7 @@ def channels_of(variables: dict[str, Any]) -> dict[str, Channel]:
     # A rate in a struct of settings counts for the signals beside it, if it is the only one.
     rates_hz = {rate for struct in _structs(variables) if (rate := _rate_in(struct))}
     only_rate_hz = rates_hz.pop() if len(rates_hz) == 1 else None
-    return without_clocks(dict(_signals(variables, "", only_rate_hz, "")))
+    return without_clocks(dict(_signals(variables, "", only_rate_hz, [])))
 
 
 def _members(value: Any) -> dict[str, Any]:
@@ -30,7 +31,7 @@ def _members(value: Any) -> dict[str, Any]:
     if not (isinstance(value, list) or (isinstance(value, np.ndarray) and value.dtype == object)):
         return {}
     elements = list(np.ravel(value) if isinstance(value, np.ndarray) else value)
-    names = [_text_in(one, "name") if isinstance(one, dict) else "" for one in elements]
+    names = [_name_of(one) if isinstance(one, dict) else "" for one in elements]
     if not all(names) or len(set(names)) < len(names):
         names = [str(number) for number in range(len(elements))]
     return dict(zip(names, elements, strict=True))
@@ -44,17 +45,19 @@ def _structs(value: Any) -> Iterator[dict[str, Any]]:
 
 
 def _signals(
-    value: Any, name: str, rate_hz: float | None, unit: str
+    value: Any, name: str, rate_hz: float | None, units: list[str]
 ) -> Iterator[tuple[str, Channel]]:
     """A struct's own rate and unit count for all that is in it."""
     if members := _members(value):
         rate_hz = _rate_in(members) or rate_hz
-        unit = plain_unit(_text_in(members, "unit", "units")) or unit
+        units = _units_in(members) or units
         for key, member in members.items():
-            yield from _signals(member, f"{name}.{key}".lstrip("."), rate_hz, unit)
+            yield from _signals(member, f"{name}.{key}".lstrip("."), rate_hz, units)
     elif _is_numeric(value) and value.size >= MIN_SIGNAL_SAMPLES and value.squeeze().ndim <= 2:
         columns = as_matrix(value).T
-        for number, column in enumerate(columns):
+        if len(units) != len(columns):
+            units = [units[0] if len(set(units)) == 1 else ""] * len(columns)
+        for number, (column, unit) in enumerate(zip(columns, units, strict=True)):
             own = name if len(columns) == 1 else f"{name}.{number}"
             yield own, Channel(column, unit_in_name(name) or unit, rate_hz)
 
@@ -74,8 +77,17 @@ def _rate_in(struct: dict[str, Any]) -> float | None:
     return None
 
 
-def _text_in(struct: dict[str, Any], *names: str) -> str:
-    texts = (np.asarray(value) for name, value in struct.items() if name.lower() in names)
-    return next(
-        (str(text.item()) for text in texts if text.dtype.kind == "U" and text.size == 1), ""
-    )
+def _units_in(struct: dict[str, Any]) -> list[str]:
+    """One for all signals, or one for each column of a matrix."""
+    texts = (_texts(value) for name, value in struct.items() if UNIT_NAME.fullmatch(name))
+    return listed_units(next(texts, []))
+
+
+def _name_of(struct: dict[str, Any]) -> str:
+    texts = (_texts(value) for name, value in struct.items() if name.lower() == "name")
+    return "".join(next(texts, []))
+
+
+def _texts(value: Any) -> list[str]:
+    cells = np.ravel(np.asarray(value, object))
+    return [str(cell) for cell in cells] if all(isinstance(cell, str) for cell in cells) else []
