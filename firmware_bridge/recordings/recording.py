@@ -146,7 +146,10 @@ def _agreed_rate_hz(channel: Channel, stated: float | None) -> float:
         raise ValueError(f"it holds a rate of {in_file:g} Hz, but {stated:g} Hz was given")
     rate_hz = stated or in_file
     if not rate_hz:
-        raise ValueError("it holds no sample rate; give one with sample_rate_hz or --rate")
+        raise ValueError(
+            "it holds no sample rate, nor a time column of plain numbers that gives one; state it "
+            "with sample_rate_hz or --rate"
+        )
     if not 1 <= rate_hz <= MAX_SAMPLE_RATE_HZ:
         raise ValueError(f"its rate of {rate_hz:g} Hz is not within 1 Hz to 2 MHz")
     return float(rate_hz)

@@ -109,6 +109,7 @@ DECLARING = {
     ],
     "with a space in the rate": ["Sample rate: 8 000 Hz", "x (V) [m/s²],y (H) [m/s²]", *ROWS],
     "beside a machine called a unit": ["Unit,t,x_m_s2,y_m_s2", *(f"P3,{row}" for row in TIMED)],
+    "in both": ["t,x [m/s2],y [m/s2]", "s,-,-", *TIMED],
     "in hours": [
         "Time (h),x_m_s2,y_m_s2",
         *(f"{n / 8000 / 3600:.6e},{r}" for n, r in enumerate(ROWS)),

@@ -151,8 +151,9 @@ def _titles(headers: list[list[str]], columns: list[int]) -> tuple[list[str], li
         cells = [row[column] if column < len(row) else "" for column in columns]
         in_row = [plain_unit(cell) for cell in cells]
         plainly = any(unit not in ("", *LONE_LETTERS) for unit in in_row)
-        if plainly and 2 * sum(map(bool, in_row)) > sum(map(bool, cells)) and not any(units):
-            units = listed_units(cells)
+        listed = listed_units(cells)
+        if plainly and 2 * sum(map(bool, in_row)) > sum(map(bool, listed)) and not any(units):
+            units = listed
             continue
         titles = [cell or f"column{column}" for cell, column in zip(cells, columns, strict=True)]
         if not is_setting(titles[0]) or len(columns) > 1:
