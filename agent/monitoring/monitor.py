@@ -83,9 +83,7 @@ class Monitor:
         trained = self.model.card.site is not None
         reading = interpret(measurement, opinion, trained, self.asset, self._kinematics)
         idle = self._idle_verdict(reading)
-        verdict = idle or self._running_verdict(reading)
-        outlook = self._life.outlook(self.model.card.life, verdict.findings)
-        self._last = Assessment(reading, verdict, outlook)
+        self._last = Assessment(reading, idle or self._running_verdict(reading), self.outlook())
         self._last_was_running = idle is None
         return self._last
 

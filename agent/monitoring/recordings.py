@@ -126,16 +126,16 @@ def _require_grounds(
             f"the baseline has no recording like {recording.path}, with {point.channels} "
             f"channel(s) at {point.sample_rate_hz:g} Hz; record both alike"
         )
-    checked = reading.resolves_faults or given_baseline or monitor.model.card.site
-    if worst.verdict.state is not State.HEALTHY or not point.rpm:
+    compared = given_baseline or monitor.model.card.site
+    if compared or worst.verdict.state is not State.HEALTHY or not point.rpm:
         return
     needed_hz = 2 * fastest_fault_hz(monitor.asset, point.rpm)
-    if point.sample_rate_hz < needed_hz and not (given_baseline or monitor.model.card.site):
+    if point.sample_rate_hz < needed_hz:
         raise InputError(
             f"{recording.path} cannot show a fault at a rate of {point.sample_rate_hz:g} Hz: at "
             f"{point.rpm:g} rpm that takes over {needed_hz:.0f} Hz; check the rate and the speed"
         )
-    if not checked:
+    if not reading.resolves_faults:
         raise InputError(
             f"{recording.path} is too short to judge: it holds "
             f"{reading.duration_s * point.rpm / 60:.1f} shaft turns, and naming a fault needs "

@@ -2,7 +2,12 @@
 
 import re
 
-from firmware_bridge.recordings.columns import MAX_CHANNELS, MIN_SIGNAL_SAMPLES, Channel
+from firmware_bridge.recordings.columns import (
+    HEAD_SAMPLES,
+    MAX_CHANNELS,
+    MIN_SIGNAL_SAMPLES,
+    Channel,
+)
 from firmware_bridge.recordings.units import G_PER, OTHER_MOTION, PROCESS, VOLTS
 
 _PROCESS_NAME = re.compile(
@@ -13,7 +18,6 @@ _PROCESS_NAME = re.compile(
 )
 _PULSE_NAME = re.compile(r"(\b|_)(tach|tacho|tachometer|keyphasor|trigger)(\b|_)", re.IGNORECASE)
 _CANDIDATES_LISTED = 24
-_HEAD_SAMPLES = 4096
 _VIBRATING_SHARE = 0.2
 
 
@@ -73,7 +77,7 @@ def _by_default(channels: dict[str, Channel]) -> list[str]:
 
 
 def _swings_about_zero(channel: Channel) -> bool:
-    head = channel.values[:_HEAD_SAMPLES]
+    head = channel.values[:HEAD_SAMPLES]
     return bool(min((head > 0).mean(), (head < 0).mean()) > _VIBRATING_SHARE)
 
 

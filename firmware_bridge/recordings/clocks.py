@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from firmware_bridge.recordings.columns import MIN_SIGNAL_SAMPLES, Channel, Column
+from firmware_bridge.recordings.columns import HEAD_SAMPLES, MIN_SIGNAL_SAMPLES, Channel, Column
 from firmware_bridge.recordings.units import SECONDS_PER, rate_of_step
 
 _CLOCK_NAME = re.compile(
@@ -16,7 +16,6 @@ _CLOCK_NAME = re.compile(
     r"([\s_]*[(\[].*|[\s_][a-zµ]{1,3})?$",
     re.IGNORECASE,
 )
-_HEAD_SAMPLES = 4096
 _PIECE_SAMPLES = 2**18
 # Under 500 kHz, such a step can be neither milliseconds nor a spreadsheet's hours or days.
 _UNNAMED_STEP_RANGE_S = (2e-6, 2e-3)
@@ -65,7 +64,7 @@ def _refuse_spectrum(columns: dict[str, Channel]) -> None:
 def _clock_fields(columns: dict[str, Channel]) -> int:
     """How many leading columns count up together, as hours, minutes, seconds and a fraction do."""
     heads = [
-        column.values[:_HEAD_SAMPLES] for column in islice(columns.values(), _MOST_CLOCK_FIELDS)
+        column.values[:HEAD_SAMPLES] for column in islice(columns.values(), _MOST_CLOCK_FIELDS)
     ]
     if (
         len(heads) < 3
@@ -82,14 +81,14 @@ def _clock_fields(columns: dict[str, Channel]) -> int:
 
 
 def _is_clock(name: str, column: Column) -> bool:
-    head = column[:_HEAD_SAMPLES]
+    head = column[:HEAD_SAMPLES]
     if len(head) < MIN_SIGNAL_SAMPLES:
         return False
     rises, falls = (head[1:] > head[:-1]).mean(), (head[1:] < head[:-1]).mean()
     if falls == 0 and _CLOCK_NAME.search(name):
         return True
     # A coarse clock climbs in stairs. So may a short stroke, but no long signal does.
-    climbs = falls == 0 and len(column) > _HEAD_SAMPLES // 4 and column[-1:][0] > head[0] + 1e-9
+    climbs = falls == 0 and len(column) > HEAD_SAMPLES // 4 and column[-1:][0] > head[0] + 1e-9
     return bool(max(rises, falls) > _STEADY_SHARE or (climbs and head[0] != head[-1]))
 
 
@@ -105,9 +104,10 @@ def _timing_of(clock: Channel) -> _Timing | None:
     for start in range(0, len(values), _PIECE_SAMPLES):
         times = values[start : start + _PIECE_SAMPLES + 1].astype(np.float64)
         steps = np.diff(times)
-        _require_unbroken(times, steps, first)
         if not (steps >= 0).all():
+            _refuse_restart(times[1:][steps < 0], first)
             return None
+        _refuse_gap(times, steps)
         tick, repeats = max(tick, steps.max(initial=0)), repeats or not steps.all()
         drift = max(drift, np.abs(times - first - step * (start + np.arange(len(times)))).max())
     rate_hz = rate_of_step(step * SECONDS_PER.get(clock.unit, 1.0))
@@ -118,16 +118,20 @@ def _timing_of(clock: Channel) -> _Timing | None:
     return _Timing(rate_hz, bool(drift > allowed))
 
 
-def _require_unbroken(times: NDArray[np.float64], steps: NDArray[np.float64], first: float) -> None:
-    """A gap would falsify the rate, and a new start joins what does not belong together."""
-    if ((steps < 0) & (times[1:] == first)).any():
+def _refuse_restart(fallen_to: NDArray[np.float64], first: float) -> None:
+    """A new start joins what does not belong together."""
+    if first in fallen_to:
         raise ValueError(
             f"its time starts again from {first:.10g}; give each channel a column, and each "
             "recording a file"
         )
+
+
+def _refuse_gap(times: NDArray[np.float64], steps: NDArray[np.float64]) -> None:
+    """A gap would falsify the rate."""
     ticks = steps[steps > 0]
     usual = np.quantile(ticks, 0.999, method="lower") if len(ticks) else np.inf
-    if (steps >= 0).all() and ticks.max(initial=0) > _GAP_OVER_USUAL_TICK * usual:
+    if ticks.max(initial=0) > _GAP_OVER_USUAL_TICK * usual:
         at = int(steps.argmax())
         raise ValueError(
             f"its time jumps from {times[at]:.10g} to {times[at + 1]:.10g}; "

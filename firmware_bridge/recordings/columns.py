@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 MIN_SIGNAL_SAMPLES = 16
 MAX_CHANNELS = 256
+HEAD_SAMPLES = 4096
+"""How much of a column is looked at to tell what it holds."""
 _MAX_LOADED_GB = 4
 
 

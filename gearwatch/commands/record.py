@@ -120,12 +120,8 @@ def _spans(saved: _Saved) -> list[dict[str, object]]:
 def _stroke_spans(saved: _Saved, path: Path, trigger: Trigger) -> list[dict[str, object]]:
     """A row for each stroke, cut as the agent would."""
     rate_hz, strokes = saved.sample_rate_hz, list[tuple[int, int]]()
-    for start, stop in pairwise(saved.borders):
-        if not can_be_judged(stop - start, rate_hz):
-            continue
-        span = Excerpt(
-            file=path, sample_rate_hz=rate_hz, start_s=start / rate_hz, end_s=stop / rate_hz
-        )
+    for stretch in _span_cells(pairwise(saved.borders), rate_hz):
+        span = Excerpt.model_validate({"file": path, "sample_rate_hz": rate_hz} | stretch)
         windower = StrokeWindower(trigger)
         for block in open_recording(span).blocks():
             strokes += [(stroke.first_sample, stroke.end_sample) for stroke in windower.push(block)]

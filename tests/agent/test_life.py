@@ -47,7 +47,7 @@ def test_the_interval_closes_in_on_a_failure_at_any_time_scale(step_s):
         p10, p50, p90 = outlooks[-1 - steps_left].remaining_s
         assert p10 < steps_left * step_s < p90
         assert p50 == pytest.approx(steps_left * step_s, rel=0.5)
-    assert outlooks[-1].health < 0.2
+    assert outlooks[-1].health < 0.8 * 0.2
     assert tracker.growth().severe
 
 
@@ -55,7 +55,7 @@ def test_damage_that_smooths_over_does_not_read_as_healed():
     tracker = LifeTracker(Limits())
     live(tracker, np.zeros(100))
     *_, last = live(tracker, [*np.linspace(0, 8, 50), *[8] * 100, *[1] * 100], standing=DAMAGE)
-    assert last.health < 0.65
+    assert last.health < 0.8 * 0.65
 
 
 def test_damage_that_was_there_from_the_start_is_not_full_health():

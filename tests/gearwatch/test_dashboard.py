@@ -163,6 +163,7 @@ def test_relabelling_keeps_the_users_edits_and_other_sensors_get_their_own_table
     assert (
         Labels(table).give(capture_at(50, channels=3), wav, "ball")[1].name == "data-3-channels.csv"
     )
+    assert list(Labels(table).by_capture().values()) == ["cage", "ball"]
     stroke = capture_at(60).model_copy(update={"sample_rate_hz": 25})
     assert Labels(table).give(stroke, wav, "stiff")[1].name == "data-strokes-1-channels.csv"
     assert sorted(Labels(table).by_capture().values()) == ["ball", "cage", "stiff"]

@@ -1,5 +1,6 @@
 """Channels from named variables, such as a MATLAB workspace's, however deeply they are nested."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,6 +17,8 @@ from firmware_bridge.recordings.units import (
     unit_in_name,
 )
 
+_NAME = re.compile("name", re.IGNORECASE)
+
 
 def channels_of(variables: dict[str, Any]) -> dict[str, Channel]:
     # A rate in a struct of settings counts for the signals beside it, if it is the only one.
@@ -31,7 +34,7 @@ def _members(value: Any) -> dict[str, Any]:
     if not (isinstance(value, list) or (isinstance(value, np.ndarray) and value.dtype == object)):
         return {}
     elements = list(np.ravel(value) if isinstance(value, np.ndarray) else value)
-    names = [_name_of(one) if isinstance(one, dict) else "" for one in elements]
+    names = ["".join(_texts_in(one, _NAME)) if isinstance(one, dict) else "" for one in elements]
     if not all(names) or len(set(names)) < len(names):
         names = [str(number) for number in range(len(elements))]
     return dict(zip(names, elements, strict=True))
@@ -47,10 +50,10 @@ def _structs(value: Any) -> Iterator[dict[str, Any]]:
 def _signals(
     value: Any, name: str, rate_hz: float | None, units: list[str]
 ) -> Iterator[tuple[str, Channel]]:
-    """A struct's own rate and unit count for all that is in it."""
+    """A struct's own rate and units (one, or one for each column) count for all that is in it."""
     if members := _members(value):
         rate_hz = _rate_in(members) or rate_hz
-        units = _units_in(members) or units
+        units = listed_units(_texts_in(members, UNIT_NAME)) or units
         for key, member in members.items():
             yield from _signals(member, f"{name}.{key}".lstrip("."), rate_hz, units)
     elif _is_numeric(value) and value.size >= MIN_SIGNAL_SAMPLES and value.squeeze().ndim <= 2:
@@ -77,17 +80,8 @@ def _rate_in(struct: dict[str, Any]) -> float | None:
     return None
 
 
-def _units_in(struct: dict[str, Any]) -> list[str]:
-    """One for all signals, or one for each column of a matrix."""
-    texts = (_texts(value) for name, value in struct.items() if UNIT_NAME.fullmatch(name))
-    return listed_units(next(texts, []))
-
-
-def _name_of(struct: dict[str, Any]) -> str:
-    texts = (_texts(value) for name, value in struct.items() if name.lower() == "name")
-    return "".join(next(texts, []))
-
-
-def _texts(value: Any) -> list[str]:
+def _texts_in(struct: dict[str, Any], field: re.Pattern[str]) -> list[str]:
+    """Of the first such field, if it holds a text or a cell array of them."""
+    value: Any = next((value for name, value in struct.items() if field.fullmatch(name)), [])
     cells = np.ravel(np.asarray(value, object))
     return [str(cell) for cell in cells] if all(isinstance(cell, str) for cell in cells) else []
