@@ -169,6 +169,7 @@ def test_what_the_reader_settled_by_itself_is_noted(tmp_path):
         ),
         (["x,y,z", *(f"{row},0.1" for row in ROWS[:100]), *ROWS[100:]], "is followed by"),
         (["x;y", *(f"{a:,.0f};{b:,.0f}" for a, b in 4000 * SIGNAL.T)], "thousands separator"),
+        (["x,y", *ROWS[:100], *map(str, SIGNAL[0, 100:])], "is followed by"),
         (["Motor,Load", *ROWS], "'Load' is named like a process value.*0 = Motor"),
         (["t,x,y", *TIMED[:900], *TIMED[1200:]], "time jumps from 0.112375 to 0.15"),
         (["x,y", *ROWS[:900], "#N/A,0.1", *ROWS[900:]], "line 902 .*#N/A"),

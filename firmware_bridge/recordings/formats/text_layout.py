@@ -4,6 +4,7 @@ import csv
 import re
 from dataclasses import dataclass
 
+from firmware_bridge.recordings.columns import MIN_SIGNAL_SAMPLES
 from firmware_bridge.recordings.formats.text_preamble import (
     declared_rate_hz,
     declared_units,
@@ -50,7 +51,10 @@ class Layout:
         if _counts_columns(cells_of(head[first], separator), columns):
             first += 1
         above = [line for line in head[:first] if is_filled(line)]
-        if len(columns) > 1 and above and _is_damaged(cells_of(above[-1], separator), columns):
+        damaged = (
+            len(columns) > 1 and above and _is_damaged(cells_of(above[-1], separator), columns)
+        )
+        if damaged or _ends_in_samples(above):
             raise ValueError(
                 f"a value is missing or no number where '{above[-1].strip()}' is followed by "
                 f"'{head[first].strip()}'"
@@ -141,6 +145,12 @@ def _counts_columns(cells: list[str], columns: list[int]) -> bool:
 def _is_damaged(cells: list[str], columns: list[int]) -> bool:
     numeric = [column for column in _numeric(cells) if column in columns]
     return len(numeric) > len(columns) / 2 and not _counts_columns(cells, numeric)
+
+
+def _ends_in_samples(preamble: list[str]) -> bool:
+    """So many rows of nothing but numbers are signal, whatever their shape."""
+    rows = [re.split(r"[\s,;|]+", line.strip(_FILLER)) for line in preamble[-MIN_SIGNAL_SAMPLES:]]
+    return len(rows) == MIN_SIGNAL_SAMPLES and all(len(_numeric(row)) == len(row) for row in rows)
 
 
 def _titles(headers: list[list[str]], columns: list[int]) -> tuple[list[str], list[str]]:
