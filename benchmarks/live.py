@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.common import Usage, print_table, quickly_trained
-from export.signing import generate_keys
+from export.rollout.signing import generate_keys
 from tests.devices import frames_of, to_counts
 from tests.machines import MOTOR, Machine
 from tests.processes import AgentProcess, Mosquitto, Subscriber

@@ -14,9 +14,9 @@ from trainer.discovery import embedding
 from trainer.discovery.clustering import cluster
 from trainer.discovery.discover import Discovery, windows_of
 from trainer.evaluation import evaluate
+from trainer.examples.clips import open_clips
 from trainer.loop import choose_device
 from trainer.settings import TrainingSettings
-from trainer.site.clips import open_clips
 from trainer.site.pipeline import train
 
 SALT_AND_PEPPER_SHARE = 0.2

@@ -13,9 +13,9 @@ from sklearn.preprocessing import minmax_scale
 
 from benchmarks.common import print_means, print_table
 from firmware_bridge.tables.table import read_table
+from trainer.examples.clips import load_clips, open_clips
 from trainer.labels.repairer import LabelRepairer
 from trainer.labels.table_repair import cut_samples, repair_rows
-from trainer.site.clips import load_clips, open_clips
 
 
 def with_noise(rows, labels, rate, rng):

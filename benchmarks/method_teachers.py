@@ -18,17 +18,17 @@ from firmware_bridge.recordings.recording import open_recording
 from firmware_bridge.recordings.snapshots import read_snapshots
 from firmware_bridge.tables.table import read_table
 from tests.machines import write_table
+from trainer.examples.clips import layout_for, load_clips
+from trainer.examples.scaling import Scaling
+from trainer.examples.wavelet_packets import packet_entropies
+from trainer.examples.windows import ExampleMaker
 from trainer.loop import choose_device, fit, in_batches, random_batches
 from trainer.settings import TrainingSettings
-from trainer.site.clips import layout_for, load_clips
-from trainer.site.examples import ExampleMaker
-from trainer.site.scaling import Scaling
 from trainer.site.student import train_student
 from trainer.teachers.attention import AttentionEncoder
 from trainer.teachers.choice import TEACHERS
 from trainer.teachers.imanpe import IMANPE
 from trainer.teachers.manifold import SEPARATIONS, fit_classifier
-from trainer.teachers.wavelet_packets import packet_entropies
 
 EXAMPLES = 1500
 FRAME = slice(512, 1536)

@@ -18,9 +18,9 @@ from firmware_bridge.recordings.recording import open_recording
 from firmware_bridge.tables.table import read_table
 from tests.machines import write_table
 from trainer.evaluation import evaluate
+from trainer.examples.clips import load_clips
 from trainer.scores import Confusion
 from trainer.settings import TrainingSettings
-from trainer.site.clips import load_clips
 from trainer.site.pipeline import train
 
 PROTOCOLS = ("new-load", "new-speed", "scarce-faults", "new-bearing", "new-machine", "gearbox")

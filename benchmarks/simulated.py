@@ -9,8 +9,8 @@ import numpy as np
 from agent.models.model import Model
 from agent.monitoring.monitor import Monitor
 from agent.monitoring.recordings import judge_recordings
-from agent.monitoring.settings import AssetSettings
 from agent.monitoring.verdict import State
+from agent.settings import AssetSettings
 from benchmarks.common import print_table
 from firmware_bridge.machine.kinematics import FAULTS, Kinematics
 from firmware_bridge.recordings.recording import Recording

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.common import Usage, print_table
-from export.signing import generate_keys
+from export.rollout.signing import generate_keys
 from tests.dashboards import Dashboard
 from tests.fleet import renamed_bundle
 from tests.machines import MOTOR, RATE_HZ, Machine

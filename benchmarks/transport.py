@@ -17,7 +17,7 @@ from agent.delivery.message_store import Lane
 from agent.delivery.outbox import Outbox
 from agent.delivery.settings import MqttSettings
 from benchmarks.common import print_table
-from export.signing import generate_keys
+from export.rollout.signing import generate_keys
 from firmware_bridge.wire.blocks import BlockDecoder
 from tests.devices import encoded
 from tests.fleet import Device, Running, renamed_bundle

@@ -12,11 +12,10 @@ from pydantic import (
     ValidationInfo,
     model_validator,
 )
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
 
 from firmware_bridge.errors import InputError
 from firmware_bridge.text_files import read_text_file
+from firmware_bridge.yaml_text import parse_yaml
 
 _LIMIT_MB = 1
 
@@ -86,8 +85,7 @@ def load_settings(kind: type[SettingsT], path: Path) -> SettingsT:
     # Text copied from a web page or a mail has no-break spaces.
     text = read_text_file(path, _LIMIT_MB).replace("\xa0", " ")
     try:
-        given = YAML(typ="safe", pure=True).load(text)
-    except (YAMLError, ValueError, RecursionError) as error:
-        cause = " ".join(str(error).replace('in "<unicode string>", ', "at ").split())
-        raise InputError(f"{path} is not valid YAML: {cause}") from error
+        given = parse_yaml(text)
+    except ValueError as error:
+        raise InputError(f"{path} is not valid YAML: {error}") from error
     return parse_settings(kind, {} if given is None else given, str(path), path.resolve().parent)

@@ -2,18 +2,23 @@
 
 from pathlib import Path
 
-from bs4.dammit import UnicodeDammit
+import chardet
 
 from firmware_bridge.errors import InputError
 
+# What editors and spreadsheets write. The last is Excel's and Notepad's Western code page.
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
 
-def decoded(content: bytes) -> UnicodeDammit:
-    """By its byte-order mark, else as UTF-8, else as Excel's and Notepad's Western code page."""
-    return UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
+
+def encoding_of(content: bytes) -> str | None:
+    """None where the content is not text."""
+    return chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)[
+        "encoding"
+    ]
 
 
 def read_text_file(path: Path, limit_mb: float) -> str:
-    """With Unix line ends. Raises InputError."""
+    """Returns the text with Unix line ends. Raises InputError."""
     try:
         with path.open("rb") as file:
             content = file.read(round(limit_mb * 1e6) + 1)
@@ -21,7 +26,7 @@ def read_text_file(path: Path, limit_mb: float) -> str:
         raise InputError(f"cannot read {path}: {error.strerror}; check the path") from error
     if len(content) > limit_mb * 1e6:
         raise InputError(f"{path} is over the limit of {limit_mb:g} MB; is it the right file?")
-    text = decoded(content).unicode_markup or ""
-    if "\0" in text:
+    encoding = encoding_of(content)
+    if encoding is None:
         raise InputError(f"{path} is no text file; from a spreadsheet, save it as CSV UTF-8")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return content.decode(encoding, "replace").replace("\r\n", "\n").replace("\r", "\n")

@@ -5,9 +5,9 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from agent.delivery.topics import require_name
-from export import rollout
-from export.fleet import Fleet, reach
-from export.signing import load_private_key
+from export.rollout import stages
+from export.rollout.fleet import Fleet, reach
+from export.rollout.signing import load_private_key
 from firmware_bridge.errors import InputError
 from gearwatch.broker_options import add_broker_options, broker_settings
 
@@ -37,11 +37,11 @@ def reach_target(arguments: argparse.Namespace) -> AbstractContextManager[Fleet]
 def send_command(arguments: argparse.Namespace, **fields: object) -> None:
     with reach_target(arguments) as fleet:
         group = arguments.group
-        devices = rollout.require_members(fleet, group) if group else [arguments.device]
+        devices = stages.require_members(fleet, group) if group else [arguments.device]
         assets = fleet.reports.get(devices[0], {}).get("assets", ())
         if fields["action"] == "repaired" and not arguments.asset and len(assets) > 1:
             raise InputError(
                 f"a repair erases what was learned; name an --asset: {', '.join(assets)}"
             )
-        rollout.command(fleet, devices, arguments.timeout, assets=arguments.asset, **fields)
+        stages.command(fleet, devices, arguments.timeout, assets=arguments.asset, **fields)
     print(f"{fields['action']}: done on {arguments.device or f'{len(devices)} devices'}")

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import closing
 
-from firmware_bridge.capture.timeline import Timeline
+from firmware_bridge.drivers.timeline import Timeline
 from firmware_bridge.errors import SourceError
 from firmware_bridge.samples import Block
 from firmware_bridge.sources.source import Source

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import settings
 
 from agent.models.model import Model
-from export.signing import generate_keys
+from export.rollout.signing import generate_keys
 from gearwatch import cli
 from tests.devices import compile_bridge
 from tests.machines import QUICK_TRAINING, Machine, write_data_set

@@ -8,9 +8,9 @@ from agent.delivery.link import BrokerLink
 from agent.delivery.outbox import Outbox
 from agent.delivery.settings import MqttSettings
 from agent.features.window import Features
-from agent.live.state_folder import StateFolder
 from agent.models.bundle import read_bundle
 from agent.runtimes.selection import Accelerators
+from agent.state_folder import StateFolder
 from agent.updates.deployment import Deployment
 from agent.updates.order import order_topics
 from agent.updates.reporter import Reporter

@@ -10,8 +10,8 @@ import numpy as np
 
 from agent.delivery.settings import MqttSettings
 from agent.updates.order import Order
-from export.fleet import reach
-from export.signing import cut_release, generate_keys, load_private_key
+from export.rollout.fleet import reach
+from export.rollout.signing import cut_release, generate_keys, load_private_key
 from tests.fleet import renamed_bundle
 from tests.machines import MOTOR, RATE_HZ, Machine
 from tests.processes import AgentProcess, Mosquitto, Subscriber, wait_for

@@ -4,7 +4,7 @@ import csv
 
 import numpy as np
 
-from agent.monitoring.settings import AssetSettings
+from agent.settings import AssetSettings
 from firmware_bridge.machine.kinematics import Kinematics
 from firmware_bridge.samples import Block
 from firmware_bridge.simulation.simulator import Condition, Simulator

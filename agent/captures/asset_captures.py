@@ -4,8 +4,8 @@ from agent import payloads
 from agent.captures.recorder import Recorder
 from agent.captures.settings import CaptureSettings
 from agent.monitoring.reading import Reading
-from agent.monitoring.settings import AssetSettings
 from agent.monitoring.verdict import State, Verdict
+from agent.settings import AssetSettings
 from firmware_bridge.machine.kinematics import Kinematics
 from firmware_bridge.tables.writing import geometry_cells
 

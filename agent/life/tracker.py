@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from agent.findings import UNKNOWN, Finding
 from agent.life.estimates import Interval, LifeCard, extrapolate
 from agent.life.trend import Trend
-from agent.monitoring.settings import Limits
+from agent.settings import Limits
 
 _ONSET_RISE_DB = 3.0
 _GROWN_DB = 0.5

@@ -11,12 +11,12 @@ from agent.live.config import AssetConfig
 from agent.live.process_values import ProcessValue
 from agent.live.signal_watch import SignalWatch
 from agent.live.source_reader import Arrival, SourceReader
-from agent.live.state_folder import StateFolder
 from agent.models.model import Model
 from agent.models.site_head import Opinion
 from agent.monitoring.monitor import Assessment, Monitor
 from agent.monitoring.reading import Measurement, Reading
 from agent.monitoring.verdict import State, Verdict
+from agent.state_folder import StateFolder
 from firmware_bridge.errors import GearwatchError, OrderRefusedError
 
 _log = logging.getLogger(__name__)

@@ -8,9 +8,9 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 from agent.captures.settings import CaptureSettings
 from agent.delivery.settings import MqttSettings
 from agent.delivery.topics import Name, PlainTopic
-from agent.monitoring.settings import AssetSettings
 from agent.monitoring.windows import window_length
 from agent.runtimes.selection import RuntimeChoice
+from agent.settings import AssetSettings
 from agent.updates.settings import UpdateSettings
 from firmware_bridge.errors import InputError
 from firmware_bridge.machine.drivetrain import Geometry

@@ -17,10 +17,10 @@ from agent.live.asset import LiveAsset, Pending
 from agent.live.asset_publisher import AssetPublisher
 from agent.live.config import AgentConfig
 from agent.live.source_reader import SourceReader
-from agent.live.state_folder import StateFolder
 from agent.live.status import StatusPublisher, offline_message
 from agent.live.watchdog import Watchdog
 from agent.runtimes.selection import Accelerators
+from agent.state_folder import StateFolder
 from agent.updates.deployment import Deployment
 from agent.updates.order import Order, order_topics
 from agent.updates.reporter import Reporter

@@ -4,7 +4,7 @@ import time
 
 from agent.monitoring.sensor_check import Extremes
 from agent.monitoring.windows import Windower, window_length
-from firmware_bridge.capture.byte_streams import SILENCE_S
+from firmware_bridge.drivers.byte_streams import SILENCE_S
 from firmware_bridge.samples import Block
 
 _PROMPT_S = 2.0

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from firmware_bridge.capture.timeline import Timeline
+from firmware_bridge.drivers.timeline import Timeline
 from firmware_bridge.errors import GearwatchError
 from firmware_bridge.samples import Block
 from firmware_bridge.sources.source import Source

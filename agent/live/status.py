@@ -9,7 +9,7 @@ from agent.delivery.message_store import Message
 from agent.delivery.topics import topic
 from agent.live.asset import LiveAsset
 from agent.live.asset_publisher import REPEAT_S
-from agent.live.state_folder import StateFolder
+from agent.state_folder import StateFolder
 from agent.updates.deployment import Deployment
 
 

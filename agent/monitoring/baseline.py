@@ -8,7 +8,7 @@ import numpy as np
 from agent.findings import Finding
 from agent.monitoring.levels import Levels
 from agent.monitoring.regime import OperatingPoint, Regime, fingerprint, level_db
-from agent.monitoring.settings import Delays, Limits
+from agent.settings import Delays, Limits
 from firmware_bridge.samples import Floats
 
 _MOST_REGIMES = 200

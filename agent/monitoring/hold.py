@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from agent.findings import UNKNOWN, Finding
-from agent.monitoring.settings import Delays
+from agent.settings import Delays
 
 
 @dataclass

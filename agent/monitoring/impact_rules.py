@@ -6,7 +6,7 @@ from agent.features.envelope import PADDING
 from agent.features.window import Features
 from agent.findings import UNKNOWN, Finding
 from agent.monitoring.levels import Levels
-from agent.monitoring.settings import Limits
+from agent.settings import Limits
 from firmware_bridge.machine.kinematics import Kinematics
 
 # Every bearing's race frequencies lie between these orders of its shaft.

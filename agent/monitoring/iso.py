@@ -4,7 +4,7 @@ from bisect import bisect_right
 
 from agent.findings import UNKNOWN, Finding
 from agent.monitoring.levels import Levels
-from agent.monitoring.settings import AssetSettings
+from agent.settings import AssetSettings
 
 _ZONE_BORDERS_MM_S = {
     "large_rigid": (2.3, 4.5, 7.1),

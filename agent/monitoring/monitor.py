@@ -15,10 +15,10 @@ from agent.models.site_head import Opinion
 from agent.monitoring.baseline import Baseline
 from agent.monitoring.hold import FindingHold, Latch
 from agent.monitoring.reading import Measurement, Reading, interpret, measure
-from agent.monitoring.settings import AssetSettings
 from agent.monitoring.strokes import StrokeWindower
 from agent.monitoring.verdict import State, Verdict
 from agent.monitoring.windows import Windower, window_length
+from agent.settings import AssetSettings
 from firmware_bridge.machine.kinematics import Kinematics
 from firmware_bridge.samples import Block
 

@@ -14,7 +14,7 @@ from agent.monitoring.impact_rules import graded, unexplained_impacts
 from agent.monitoring.levels import Levels
 from agent.monitoring.regime import OperatingPoint
 from agent.monitoring.sensor_check import Extremes
-from agent.monitoring.settings import AssetSettings
+from agent.settings import AssetSettings
 from firmware_bridge.errors import InputError
 from firmware_bridge.machine.kinematics import Kinematics
 from firmware_bridge.samples import Block, Floats

@@ -7,9 +7,9 @@ from itertools import chain
 from agent.features.evidence import fastest_fault_order
 from agent.models.model import Model
 from agent.monitoring.monitor import Assessment, Monitor
-from agent.monitoring.settings import AssetSettings
 from agent.monitoring.verdict import State
 from agent.monitoring.windows import can_be_judged, window_length
+from agent.settings import AssetSettings
 from firmware_bridge.errors import InputError, ModelRejectedError
 from firmware_bridge.machine.kinematics import Kinematics
 from firmware_bridge.recordings.recording import Recording, open_recording

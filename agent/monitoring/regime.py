@@ -10,7 +10,7 @@ import numpy as np
 from agent.features.spectrum import TINY_POWER, decibels
 from agent.findings import UNKNOWN, Finding
 from agent.monitoring.levels import Levels
-from agent.monitoring.settings import Limits
+from agent.settings import Limits
 from firmware_bridge.samples import Floats
 
 _SPEED_REACH = 0.04

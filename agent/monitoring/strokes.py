@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from agent.monitoring.settings import Trigger
+from agent.settings import Trigger
 from firmware_bridge.errors import InputError
 from firmware_bridge.recordings.columns import MIN_SIGNAL_SAMPLES
 from firmware_bridge.samples import Block

@@ -7,12 +7,12 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from agent.features.window import Features
-from agent.live.state_folder import StateFolder
 from agent.models.bundle import Bundle, read_bundle
 from agent.models.model import Model, SignalKind
 from agent.models.served_model import ServedModel
 from agent.models.site_head import Opinion
 from agent.runtimes.selection import Accelerators
+from agent.state_folder import StateFolder
 from agent.updates.ledger import Ledger, Pushed
 from agent.updates.reporter import Reporter
 from agent.updates.settings import UpdateSettings

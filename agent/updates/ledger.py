@@ -6,8 +6,8 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from agent.live.state_folder import StateFolder
 from agent.models.bundle import Bundle, read_bundle
+from agent.state_folder import StateFolder
 from firmware_bridge.atomic_file import write_atomically
 from firmware_bridge.errors import InputError, ModelRejectedError, OrderRefusedError
 

@@ -8,10 +8,10 @@ from typing import Literal
 
 from pydantic import Field, PositiveFloat
 
-from firmware_bridge.capture.byte_streams import program_output, read_chunks
+from firmware_bridge.drivers.byte_streams import program_output, read_chunks
 from firmware_bridge.errors import InputError
 from firmware_bridge.samples import Block
-from firmware_bridge.sources.sensor import SensorSource
+from firmware_bridge.sources.source import SensorSource
 from firmware_bridge.wire.blocks import decode_blocks
 
 _START_UP_S = 15.0
@@ -32,7 +32,7 @@ class AudioSource(SensorSource):
             )
 
     def blocks(self, stop: Event) -> Generator[Block, None, None]:
-        bridge = "firmware_bridge.capture.audio_bridge"
+        bridge = "firmware_bridge.sources.audio_bridge"
         origin = f"audio device {self.device}"
         with program_output([sys.executable, "-m", bridge, self.model_dump_json()]) as descriptor:
             yield from decode_blocks(read_chunks(descriptor, stop, origin, _START_UP_S), origin)

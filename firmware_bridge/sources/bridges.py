@@ -8,11 +8,11 @@ from typing import Literal
 
 from pydantic import Field, PositiveInt
 
-from firmware_bridge.capture.byte_streams import KERNEL_BUFFER_BYTES, read_chunks
+from firmware_bridge.drivers.byte_streams import KERNEL_BUFFER_BYTES, read_chunks
 from firmware_bridge.errors import SourceError
 from firmware_bridge.samples import Block
 from firmware_bridge.settings import LocalPath
-from firmware_bridge.sources.sensor import SensorSource
+from firmware_bridge.sources.source import SensorSource
 from firmware_bridge.wire.blocks import decode_blocks
 
 _CONNECT_S = 2.0

@@ -10,7 +10,7 @@ from typing import Literal
 
 from pydantic import Field, PositiveFloat, model_validator
 
-from firmware_bridge.capture.byte_streams import (
+from firmware_bridge.drivers.byte_streams import (
     KERNEL_BUFFER_BYTES,
     SILENCE_S,
     opened,
@@ -21,7 +21,7 @@ from firmware_bridge.capture.byte_streams import (
 from firmware_bridge.errors import InputError
 from firmware_bridge.samples import Block
 from firmware_bridge.settings import LocalPath
-from firmware_bridge.sources.sensor import SensorSource
+from firmware_bridge.sources.source import SensorSource
 from firmware_bridge.wire.sample_formats import SAMPLE_BYTES, SampleFormat, unpack_samples
 
 _START_UP_S = 30.0

@@ -8,7 +8,7 @@ from agent import payloads
 from agent.models.model import Model
 from agent.monitoring.monitor import Assessment
 from agent.monitoring.recordings import fastest_fault_hz, judge_recordings
-from agent.monitoring.settings import AssetSettings
+from agent.settings import AssetSettings
 from firmware_bridge.errors import InputError
 from firmware_bridge.recordings.recording import Excerpt, Recording, open_recording
 from firmware_bridge.recordings.snapshots import snapshot_files

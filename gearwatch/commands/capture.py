@@ -6,7 +6,7 @@ from pathlib import Path
 
 from agent.delivery.client import BrokerClient, connected
 from agent.delivery.topics import require_name
-from export import rollout
+from export.rollout import stages
 from firmware_bridge.atomic_file import write_atomically
 from firmware_bridge.errors import InputError, OrderRefusedError
 from gearwatch.broker_options import broker_settings
@@ -47,7 +47,7 @@ def run(arguments: argparse.Namespace) -> None:
         topics = capture_topics(device)
         with connected(broker_settings(arguments), topics, news_only=topics) as client:
             fields = {"action": "capture", "assets": arguments.asset, "capture_id": arguments.id}
-            order_id = rollout.command(fleet, [device], arguments.timeout, **fields)[device]
+            order_id = stages.command(fleet, [device], arguments.timeout, **fields)[device]
             _receive(client, order_id, count, deadline, output)
 
 

@@ -6,7 +6,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from export.signing import load_private_key
+from export.rollout.signing import load_private_key
 from firmware_bridge.errors import InputError
 from firmware_bridge.text_files import read_text_file
 from gearwatch.broker_options import add_broker_options, broker_settings

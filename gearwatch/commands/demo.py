@@ -16,7 +16,7 @@ from agent.delivery.client import connected
 from agent.delivery.settings import MqttSettings
 from agent.live.config import AgentConfig
 from agent.live.service import Agent
-from export.signing import generate_keys, load_private_key
+from export.rollout.signing import generate_keys, load_private_key
 from firmware_bridge.errors import InputError
 from firmware_bridge.settings import parse_settings
 from gearwatch.broker_options import add_broker_options, broker_settings

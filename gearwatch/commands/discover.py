@@ -8,7 +8,7 @@ from firmware_bridge.errors import InputError
 from firmware_bridge.tables.table import read_table
 from firmware_bridge.tables.writing import write_revised_table
 from gearwatch.options import add_seed, add_table, require_writable
-from trainer.discovery.names import names_path, names_template, read_names
+from trainer.examples.cluster_names import names_path, names_template, read_names
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,7 +25,7 @@ def run(arguments: argparse.Namespace) -> None:
         raise InputError(f"{names} names the clusters of an earlier run; choose another -o")
     from gearwatch.pages.discovery_report import write_discovery_report
     from trainer.discovery.discover import discover
-    from trainer.site.clips import open_clips
+    from trainer.examples.clips import open_clips
 
     rows = read_table(arguments.table)
     clips = open_clips(rows)

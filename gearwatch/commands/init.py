@@ -6,12 +6,11 @@ import re
 from importlib.resources import files
 from pathlib import Path
 
-from ruamel.yaml import YAML
-
 from agent.live.config import AgentConfig
 from firmware_bridge.atomic_file import write_atomically
 from firmware_bridge.errors import InputError
 from firmware_bridge.settings import parse_settings
+from firmware_bridge.yaml_text import parse_yaml
 from gearwatch.options import given
 
 
@@ -31,7 +30,7 @@ def run(arguments: argparse.Namespace) -> None:
         old = re.search(rf"^ *{key}: (\S+)", text, re.MULTILINE)
         assert old is not None
         text = text[: old.start(1)] + json.dumps(value) + text[old.end(1) :]
-    parse_settings(AgentConfig, YAML(typ="safe", pure=True).load(text), "options")
+    parse_settings(AgentConfig, parse_yaml(text), "options")
     write_atomically(arguments.config, text.encode())
     print(f"Wrote {arguments.config}, with a simulated gearbox. Describe your sensor and machine")
     print(f"in it, then: gearwatch doctor {arguments.config}")

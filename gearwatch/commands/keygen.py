@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from export.signing import generate_keys
+from export.rollout.signing import generate_keys
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

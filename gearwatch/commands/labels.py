@@ -20,8 +20,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     require_writable(arguments.output, not_over=arguments.table)
+    from trainer.examples.clips import labelled_clips
     from trainer.labels.table_repair import cut_samples, repair_rows
-    from trainer.site.clips import labelled_clips
 
     rows = read_table(arguments.table)
     clips = labelled_clips(rows, arguments.table)

@@ -6,7 +6,7 @@ from pathlib import Path
 from agent.models.bundle import bundle_bytes, parse_bundle
 from agent.models.model import Model
 from agent.updates.order import Action
-from export import rollout
+from export.rollout import stages
 from gearwatch.order_options import add_order_options, reach_target
 
 
@@ -29,11 +29,11 @@ def run(arguments: argparse.Namespace) -> None:
     away: list[str] = []
     with reach_target(arguments) as fleet:
         if arguments.group:
-            stages = arguments.stages.split(",")
-            target = (arguments.group, arguments.asset, stages, arguments.soak, arguments.timeout)
-            away = rollout.roll_out(fleet, bundle, action, *target)
+            sizes = arguments.stages.split(",")
+            target = (arguments.group, arguments.asset, sizes, arguments.soak, arguments.timeout)
+            away = stages.roll_out(fleet, bundle, action, *target)
         else:
-            rollout.push_to_device(
+            stages.push_to_device(
                 fleet, bundle, action, arguments.device, arguments.asset, arguments.timeout
             )
     outcome = "in the shadow" if arguments.shadow else "active"

@@ -8,9 +8,9 @@ from itertools import pairwise
 from pathlib import Path
 
 from agent.live.config import AgentConfig, AssetConfig
-from agent.monitoring.settings import Trigger
 from agent.monitoring.strokes import StrokeWindower
 from agent.monitoring.windows import can_be_judged
+from agent.settings import Trigger
 from firmware_bridge.atomic_file import replacing
 from firmware_bridge.errors import InputError, SourceError
 from firmware_bridge.recordings.formats.audio import wav_writer

@@ -8,8 +8,8 @@ from flask import abort, flash, redirect, request
 from werkzeug import Response
 
 from agent.delivery.settings import MqttSettings
-from export import rollout
-from export.fleet import reach
+from export.rollout import stages
+from export.rollout.fleet import reach
 from firmware_bridge.errors import GearwatchError
 from gearwatch.dashboard.follower import Follower
 from gearwatch.dashboard.labels import Labels
@@ -61,7 +61,7 @@ class Actions:
             fields["capture_id"] = request.form.get("id")
         try:
             with self._one_order, reach(self._mqtt, self._key, device) as fleet:
-                rollout.command(fleet, [device], _ORDER_S, **fields)
+                stages.command(fleet, [device], _ORDER_S, **fields)
             flash(_DONE[action])
         except GearwatchError as error:
             flash(f"Not done: {error}"[:_LONGEST_NOTICE], "error")

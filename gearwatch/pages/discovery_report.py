@@ -8,7 +8,7 @@ from gearwatch.pages.model_plots import embedding_map
 from gearwatch.pages.plot import PALETTE, Plot, line, new_plot, packed, titled
 from gearwatch.pages.rendering import write_report
 from trainer.discovery.discover import Discovery
-from trainer.site.clips import Clip
+from trainer.examples.clips import Clip
 
 _TYPICAL = 5
 _FILES_NAMED = 3

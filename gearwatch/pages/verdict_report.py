@@ -4,7 +4,7 @@ from pathlib import Path
 
 from agent import payloads
 from agent.monitoring.reading import Reading
-from agent.monitoring.settings import AssetSettings
+from agent.settings import AssetSettings
 from firmware_bridge.machine.kinematics import Kinematics
 from firmware_bridge.recordings.recording import Recording
 from gearwatch.fleet.messages import Fault, FaultFrequency

@@ -3,8 +3,8 @@ import pytest
 
 from agent.features.window import Features
 from agent.monitoring.monitor import Monitor
-from agent.monitoring.settings import AssetSettings
 from agent.monitoring.verdict import State
+from agent.settings import AssetSettings
 from tests.machines import GEARBOX, MOTOR, RPM, Machine
 
 PLANETARY = {

@@ -7,8 +7,8 @@ from agent.findings import Finding
 from agent.life.tracker import LifeTracker
 from agent.monitoring.monitor import Monitor
 from agent.monitoring.regime import OperatingPoint
-from agent.monitoring.settings import Limits
 from agent.monitoring.verdict import State
+from agent.settings import Limits
 from tests.machines import MOTOR, RATE_HZ, Machine, simulated
 from tests.processes import AgentProcess
 

@@ -9,7 +9,7 @@ import pytest
 from agent.live import source_reader
 from agent.live.signal_watch import SignalWatch
 from firmware_bridge.samples import Block
-from firmware_bridge.sources.sensor import SensorSource
+from firmware_bridge.sources.source import SensorSource
 from tests import devices
 from tests.machines import MOTOR, RATE_HZ, Machine, noise, simulated, write_table
 from tests.processes import AgentProcess, free_port, wait_for

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from agent.monitoring.monitor import Monitor
-from agent.monitoring.settings import AssetSettings
 from agent.monitoring.verdict import State
+from agent.settings import AssetSettings
 from firmware_bridge.errors import ModelRejectedError
 from tests.machines import MOTOR, RATE_HZ, Machine, noise
 

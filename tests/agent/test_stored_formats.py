@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pytest
 
+from agent import state_folder
 from agent.captures import store
 from agent.delivery import message_store
-from agent.live import state_folder
 from agent.models import card
 from agent.models.bundle import read_bundle
 from gearwatch.dashboard import history

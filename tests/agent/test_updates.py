@@ -11,7 +11,7 @@ from agent.models.model import Model
 from agent.runtimes.onnx_runtime import OnnxRuntime
 from agent.updates import slot, updater
 from agent.updates.order import PIECE_BYTES, Order, order_id
-from export.signing import cut_release, generate_keys, load_private_key, sign
+from export.rollout.signing import cut_release, generate_keys, load_private_key, sign
 from tests.fleet import Device, Running, renamed_bundle
 from tests.processes import FlakyLink, wait_for
 

@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agent.monitoring.monitor import Monitor
-from agent.monitoring.settings import AssetSettings, Trigger
 from agent.monitoring.strokes import StrokeWindower
 from agent.monitoring.verdict import State
 from agent.monitoring.windows import Windower
+from agent.settings import AssetSettings, Trigger
 from firmware_bridge.samples import Block
 
 RATE_HZ = 100

@@ -3,11 +3,11 @@ import struct
 import numpy as np
 import pytest
 
-from firmware_bridge.capture.audio_calibration import g_per_full_scale
-from firmware_bridge.capture.iio_scans import ElementType, GapFinder, scan_offsets
-from firmware_bridge.capture.timeline import Timeline
+from firmware_bridge.drivers.iio_scans import ElementType, GapFinder, scan_offsets
+from firmware_bridge.drivers.timeline import Timeline
 from firmware_bridge.errors import InputError
 from firmware_bridge.samples import Block
+from firmware_bridge.sources.audio_bridge import g_per_full_scale
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from export.signing import generate_keys
+from export.rollout.signing import generate_keys
 from tests.fleet import Device, Running, renamed_bundle
 from tests.kills import kill_repeatedly
 from tests.machines import simulated

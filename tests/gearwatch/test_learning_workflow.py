@@ -11,8 +11,8 @@ from agent.models.model import Model
 from firmware_bridge.tables.table import read_table
 from tests.machines import MOTOR, QUICK_TRAINING, RATE_HZ, Machine, write_table
 from tests.processes import AgentProcess, free_port
+from trainer.examples.clips import load_clips
 from trainer.settings import TrainingSettings
-from trainer.site.clips import load_clips
 from trainer.site.pipeline import train
 
 STROKE_RATE_HZ = 25

@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from export.signing import generate_keys
+from export.rollout.signing import generate_keys
 from gearwatch import cli
 from tests.dashboards import Dashboard
 from tests.machines import QUICK_TRAINING, Machine, simulated, write_data_set

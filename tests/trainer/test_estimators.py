@@ -3,12 +3,12 @@ import pytest
 from sklearn.utils.estimator_checks import check_estimator
 
 from tests.machines import RATE_HZ, noise, tone
+from trainer.examples.wavelet_packets import packet_entropies
 from trainer.labels.mode_statistics import mode_statistics
 from trainer.labels.repairer import LabelRepairer
 from trainer.teachers.imanpe import IMANPE
 from trainer.teachers.pnn import ProbabilisticNeuralNetwork
 from trainer.teachers.smote import FeatureSMOTE
-from trainer.teachers.wavelet_packets import packet_entropies
 
 
 @pytest.mark.parametrize(

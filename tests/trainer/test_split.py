@@ -1,7 +1,7 @@
 import numpy as np
 
 from tests.machines import noise, write_table
-from trainer.site.clips import load_clips
+from trainer.examples.clips import load_clips
 from trainer.site.split import split_clips
 
 RATE_HZ = 2000

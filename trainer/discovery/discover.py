@@ -10,9 +10,9 @@ from firmware_bridge.errors import InputError
 from firmware_bridge.samples import Floats
 from trainer.discovery.clustering import cluster
 from trainer.discovery.embedding import auto_encoder_codes, contrastive_embeddings, gramian_images
+from trainer.examples.clips import Clip, layout_for
+from trainer.examples.windows import ExampleMaker, Examples
 from trainer.loop import Labels, choose_device
-from trainer.site.clips import Clip, layout_for
-from trainer.site.examples import ExampleMaker, Examples
 
 _FEWEST_WINDOWS = 12
 

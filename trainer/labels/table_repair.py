@@ -11,10 +11,10 @@ from agent.features.site import SiteLayout
 from agent.features.window import Features
 from firmware_bridge.machine.drivetrain import Geometry
 from firmware_bridge.machine.kinematics import Kinematics
+from trainer.examples.clips import Clip, layout_for
 from trainer.labels.mode_statistics import mode_statistics
 from trainer.labels.repairer import LabelRepairer
 from trainer.progress import progress
-from trainer.site.clips import Clip, layout_for
 
 SAMPLE_POINTS = 5000
 

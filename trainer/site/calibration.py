@@ -10,8 +10,8 @@ from agent.models.site_head import tied_fault
 from firmware_bridge.machine.kinematics import FAULTS
 from firmware_bridge.samples import Floats
 from firmware_bridge.tables.table import HEALTHY
+from trainer.examples.windows import Examples
 from trainer.loop import Labels
-from trainer.site.examples import Examples
 
 DEFAULT_THRESHOLD = 0.5
 DEFAULT_FAMILIAR_SIMILARITY = 0.75

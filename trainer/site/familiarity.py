@@ -7,7 +7,7 @@ from threadpoolctl import threadpool_limits
 from torch import Tensor, nn
 
 from agent.features.site import SiteLayout
-from trainer.site.examples import Examples
+from trainer.examples.windows import Examples
 
 _BANDS_POOLED = 2
 _PROTOTYPES_PER_CLASS = 6

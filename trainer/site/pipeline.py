@@ -16,13 +16,13 @@ from agent.models.model import Model
 from export.bundle_writer import pack_bundle
 from export.onnx_network import export_network
 from firmware_bridge.tables.table import HEALTHY
+from trainer.examples.clips import Clip, layout_for, load_clips
+from trainer.examples.windows import ExampleMaker, Examples
 from trainer.loop import choose_device, in_batches
 from trainer.provenance import describe
 from trainer.scores import Predictions
 from trainer.settings import TrainingSettings
 from trainer.site.calibration import Calibration, fault_shares
-from trainer.site.clips import Clip, layout_for, load_clips
-from trainer.site.examples import ExampleMaker, Examples
 from trainer.site.familiarity import Familiarity
 from trainer.site.split import split_clips
 from trainer.site.student import Student, train_student

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from trainer.examples.clips import Clip
 from trainer.provenance import TrainingData, describe
-from trainer.site.clips import Clip
 
 _FEWEST_WINDOWS_TO_CUT = 3
 

@@ -6,10 +6,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from agent.features.site import STEP_WIDTH, SiteLayout
+from trainer.examples.scaling import Scaling
+from trainer.examples.windows import Examples
 from trainer.loop import balanced_batches, fit
 from trainer.settings import TrainingSettings
-from trainer.site.examples import Examples
-from trainer.site.scaling import Scaling
 
 _VIEW_CODE = 32
 _STEP_CODE = 8

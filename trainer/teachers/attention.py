@@ -7,10 +7,10 @@ from torch.nn import functional
 
 from agent.features.frames import FRAME_SAMPLES, HOP_SAMPLES
 from agent.features.site import STEP_WIDTH, SiteLayout
+from trainer.examples.scaling import Scaling
+from trainer.examples.windows import WAVEFORM_FRAMES, Examples
 from trainer.loop import balanced_batches, fit, in_batches, random_batches
 from trainer.settings import TeacherSettings, TrainingSettings
-from trainer.site.examples import WAVEFORM_FRAMES, Examples
-from trainer.site.scaling import Scaling
 from trainer.teachers.contrastive import supervised_contrastive_loss
 from trainer.teachers.smote import FeatureSMOTE
 

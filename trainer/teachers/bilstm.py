@@ -12,10 +12,10 @@ from torch.nn import functional
 from agent.features.frames import STATISTICS
 from agent.features.site import STEP_WIDTH, SiteLayout
 from firmware_bridge.samples import Floats
+from trainer.examples.scaling import Scaling
+from trainer.examples.windows import Examples
 from trainer.loop import fit, in_batches, random_batches
 from trainer.settings import TeacherSettings, TrainingSettings
-from trainer.site.examples import Examples
-from trainer.site.scaling import Scaling
 
 _CLUSTERS_PER_CLASS = 2
 _COARSE_BANDS = 8

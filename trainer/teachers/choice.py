@@ -6,8 +6,8 @@ from typing import Protocol
 import torch
 
 from agent.features.site import SiteLayout
+from trainer.examples.windows import Examples
 from trainer.settings import TrainingSettings
-from trainer.site.examples import Examples
 from trainer.teachers.attention import train_attention_teacher
 from trainer.teachers.bilstm import train_bilstm_teacher
 from trainer.teachers.manifold import train_manifold_teacher

@@ -12,10 +12,10 @@ from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
 from agent.features.site import SiteLayout
+from trainer.examples.windows import Examples
 from trainer.loop import balanced_batches
 from trainer.progress import progress
 from trainer.settings import TrainingSettings
-from trainer.site.examples import Examples
 from trainer.teachers.imanpe import IMANPE
 from trainer.teachers.pnn import ProbabilisticNeuralNetwork
 

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from firmware_bridge.recordings.clocks import without_clocks
 from firmware_bridge.recordings.columns import MIN_SIGNAL_SAMPLES, Channel, Column, lazy_columns
 from firmware_bridge.recordings.formats.text_layout import STAMP, Layout, is_filled
-from firmware_bridge.text_files import decoded
+from firmware_bridge.text_files import encoding_of
 
 Matrix = NDArray[np.float64]
 
@@ -32,11 +32,11 @@ def read(path: Path) -> dict[str, Channel]:
     if path.stat().st_size > _MAX_GB * 1e9:
         raise ValueError(f"it is over the limit of {_MAX_GB} GB for text; split it")
     with path.open("rb") as raw:
-        encoding = decoded(raw.read(_HEAD_BYTES)).original_encoding
+        encoding = encoding_of(raw.read(_HEAD_BYTES))
+    if encoding is None:
+        raise ValueError("it is no text and no known format; save it as CSV, WAV or MATLAB")
     with path.open(encoding=encoding, errors="replace") as file:
         head = [_plain(line) for line in islice(_lines(file), _LINES_SAMPLED)]
-        if any("\0" in line for line in head):
-            raise ValueError("it is no text and no known format; save it as CSV, WAV or MATLAB")
         layout = Layout.of(head)
         columns = _stored(_Parser(layout).pieces("".join(head[layout.first_line :]), file))
     titles = list(zip(layout.names, layout.units, strict=True))
@@ -52,7 +52,7 @@ def read(path: Path) -> dict[str, Channel]:
 
 def _lines(file: TextIO) -> Iterator[str]:
     while line := file.readline(_LONGEST_LINE):
-        if len(line) == _LONGEST_LINE and "\0" not in line:
+        if len(line) == _LONGEST_LINE:
             raise ValueError("its lines are too long; save it with a row for each sample")
         yield line
 

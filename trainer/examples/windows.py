@@ -12,13 +12,13 @@ from agent.features.site import SiteLayout
 from agent.features.window import Features
 from agent.models.model import Model
 from firmware_bridge.samples import Floats
+from trainer.examples.augmentation import Variant, augmented_stroke, augmented_window
+from trainer.examples.clips import Clip
+from trainer.examples.wavelet_packets import packet_entropies
 from trainer.loop import Labels
 from trainer.progress import progress
 from trainer.scores import Confusion
 from trainer.settings import AugmentationSettings
-from trainer.site.augmentation import Variant, augmented_stroke, augmented_window
-from trainer.site.clips import Clip
-from trainer.teachers.wavelet_packets import packet_entropies
 
 WAVEFORM_FRAMES = 3
 

@@ -1,6 +1,7 @@
 """Labelled stretches of recordings, which is what splits and windows are made from."""
 
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -16,8 +17,7 @@ from firmware_bridge.errors import InputError
 from firmware_bridge.machine.kinematics import Kinematics
 from firmware_bridge.recordings.recording import Recording, open_recording
 from firmware_bridge.tables.table import Entry, Row, read_recordings, require_labels
-from trainer.discovery.names import with_cluster_names
-from trainer.site.sample_store import mapped_from_disk
+from trainer.examples.cluster_names import with_cluster_names
 
 _WIDEST_RATE_RATIO = 32
 
@@ -135,3 +135,29 @@ def _require_signal(recording: Recording) -> None:
             f"{recording.path}: channel {recording.channel_names[int(varies.argmin())]} is flat; "
             "leave it out with 'channels', or remove the row"
         )
+
+
+def mapped_from_disk(recordings: Iterable[Recording]) -> list[Recording]:
+    """The same recordings, of which only one at a time has been in memory. Raises InputError."""
+    emptied = []
+    with tempfile.TemporaryFile() as file:
+        for recording in recordings:
+            try:
+                for block in recording.blocks():
+                    file.write(block.samples.T.tobytes())
+                file.flush()
+            except OSError as error:
+                raise InputError(
+                    f"cannot write scratch samples: {error.strerror}; set TMPDIR"
+                ) from error
+            scales = (1.0,) * len(recording.scales)
+            emptied.append(
+                replace(recording, columns=(), scales=scales, columns_start=-recording.first_sample)
+            )
+        values = np.asarray(np.memmap(file, np.float32, "r"))
+    mapped, start = [], 0
+    for empty in emptied:
+        stop = start + empty.length * len(empty.channel_names)
+        mapped.append(replace(empty, columns=tuple(values[start:stop].reshape(empty.length, -1).T)))
+        start = stop
+    return mapped

@@ -7,8 +7,8 @@ import scipy.fft
 from scipy.ndimage import uniform_filter1d
 
 from firmware_bridge.samples import Floats
+from trainer.examples.clips import Clip
 from trainer.settings import AugmentationSettings
-from trainer.site.clips import Clip
 
 _COLOURING_KNOTS = 8
 _RESONANCE_DRIFT = 0.005

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from functools import partial
 
 from agent.updates.order import Action, Order
-from export.fleet import FAILED_STEPS, Fleet
-from export.signing import cut_release
+from export.rollout.fleet import FAILED_STEPS, Fleet
+from export.rollout.signing import cut_release
 from firmware_bridge.errors import InputError, OrderRefusedError
 from firmware_bridge.settings import parse_settings
 

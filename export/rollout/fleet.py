@@ -14,7 +14,7 @@ from agent.delivery.message_store import Lane
 from agent.delivery.settings import MqttSettings
 from agent.delivery.topics import topic
 from agent.updates.order import MAX_ORDER_BYTES, Order, inbox, order_id, piece_topic
-from export.signing import sign
+from export.rollout.signing import sign
 from firmware_bridge.errors import InputError, OrderRefusedError
 
 FAILED_STEPS = ("refused", "rolled_back")

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from firmware_bridge.capture.iio_scans import ElementType, scan_offsets
+from firmware_bridge.drivers.iio_scans import ElementType, scan_offsets
 from firmware_bridge.errors import InputError, SourceError
 from firmware_bridge.samples import STANDARD_GRAVITY_M_S2, Floats
 

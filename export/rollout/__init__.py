@@ -1,0 +1,1 @@
+"""Signing models and commands, and getting them to devices."""

@@ -1,1 +1,0 @@
-"""What capturing from real hardware needs: byte streams, IIO, audio, and the sample clock."""

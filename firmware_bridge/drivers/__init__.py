@@ -1,0 +1,1 @@
+"""What reading real hardware needs: byte streams, IIO, and the sample clock."""

@@ -1,0 +1,1 @@
+"""From a data-set table to the examples that networks learn from."""
