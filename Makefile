@@ -16,7 +16,7 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 
 schemas: .venv/installed-dev
-	$(BIN)/python -m gearwatch.fleet.messages docs/schemas
+	$(BIN)/python -m agent.messages.kinds docs/schemas
 
 benchmarks-env: .venv/installed-benchmarks
 

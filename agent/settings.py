@@ -1,23 +1,24 @@
 """What a user can say about one asset and how it is judged."""
 
-from typing import Literal
-
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
 
 from firmware_bridge.machine.drivetrain import Geometry
-from firmware_bridge.settings import Settings
+from firmware_bridge.settings import Settings, suggest
 
-MachineClass = Literal[
-    "large_rigid",
-    "large_flexible",
-    "medium_rigid",
-    "medium_flexible",
-    "gear_vr3.15",
-    "gear_vr5",
-    "gear_vr8",
-    "gear_vr12.5",
-    "gear_vr20",
-]
+# The A/B, B/C and C/D borders of ISO 20816, parts 3 and 9. docs/verdicts.md has their sources.
+_ZONE_BORDERS_MM_S = {
+    "large_rigid": (2.3, 4.5, 7.1),
+    "large_flexible": (3.5, 7.1, 11.0),
+    "medium_rigid": (1.4, 2.8, 4.5),
+    "medium_flexible": (2.3, 4.5, 7.1),
+    "gear_vr3.15": (2.0, 3.15, 5.0),
+    "gear_vr5": (3.15, 5.0, 8.0),
+    "gear_vr8": (5.0, 8.0, 12.5),
+    "gear_vr12.5": (8.0, 12.5, 20.0),
+    "gear_vr20": (12.5, 20.0, 31.5),
+}
+# Under this speed, the standard's band starts at 2 Hz.
+_SLOW_RPM = 600
 
 
 class Tachometer(Settings):
@@ -76,17 +77,29 @@ class AssetSettings(Geometry):
     tachometer: Tachometer | None = None
     snapshot_every_s: PositiveFloat | None = None
     trigger: Trigger | None = None
-    machine_class: MachineClass | None = None
+    machine_class: str | None = None
     limits: Limits = Field(default_factory=Limits)
     delays: Delays = Field(default_factory=Delays)
 
     @model_validator(mode="after")
     def _require_consistency(self) -> "AssetSettings":
+        if self.machine_class and self.machine_class not in _ZONE_BORDERS_MM_S:
+            choices = suggest(self.machine_class, list(_ZONE_BORDERS_MM_S))
+            raise ValueError(f"unknown machine_class '{self.machine_class}'; {choices}")
         if self.tachometer and not self.rpm:
             raise ValueError("with a 'tachometer', also give the usual 'rpm'; it sizes the windows")
         if self.trigger and (self.tachometer or self.snapshot_every_s):
             raise ValueError("'trigger' goes with neither 'tachometer' nor 'snapshot_every_s'")
         return self
+
+    @property
+    def zone_borders_mm_s(self) -> tuple[float, float, float] | None:
+        return self.limits.velocity_zones_mm_s or _ZONE_BORDERS_MM_S.get(self.machine_class or "")
+
+    def velocity_band_hz(self, rpm: float | None) -> tuple[float, float]:
+        low_hz = 2.0 if rpm and rpm < _SLOW_RPM else 10.0
+        high_hz = 2000.0 if (self.machine_class or "").startswith("gear") else 1000.0
+        return self.limits.velocity_band_hz or (low_hz, high_hz)
 
     @property
     def pulse_channel(self) -> int | None:

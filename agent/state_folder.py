@@ -1,4 +1,4 @@
-"""What the agent keeps between runs: a folder of small versioned JSON files, and the outbox."""
+"""The agent's folder of small JSON files, which only one agent may use at a time."""
 
 import fcntl
 import logging

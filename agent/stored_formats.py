@@ -1,4 +1,4 @@
-"""Opening what an earlier run has stored. A newer release's file is refused, and left alone."""
+"""What is kept between runs, each file with its version. A newer release's is left alone."""
 
 import json
 import sqlite3

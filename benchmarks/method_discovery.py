@@ -11,8 +11,7 @@ from agent.models.model import Model
 from benchmarks.common import copy_of, print_means
 from firmware_bridge.tables.table import read_table
 from trainer.discovery import embedding
-from trainer.discovery.clustering import cluster
-from trainer.discovery.discover import Discovery, windows_of
+from trainer.discovery.discover import Discovery, cluster, windows_of
 from trainer.evaluation import evaluate
 from trainer.examples.clips import open_clips
 from trainer.loop import choose_device

@@ -20,8 +20,7 @@ from firmware_bridge.tables.table import read_table
 from tests.machines import write_table
 from trainer.examples.clips import layout_for, load_clips
 from trainer.examples.scaling import Scaling
-from trainer.examples.wavelet_packets import packet_entropies
-from trainer.examples.windows import ExampleMaker
+from trainer.examples.windows import ExampleMaker, TrainingJob, packet_entropies
 from trainer.loop import choose_device, fit, in_batches, random_batches
 from trainer.settings import TrainingSettings
 from trainer.site.student import train_student
@@ -47,7 +46,7 @@ def examples_of(training, test, seed):
 
 def taught(name, maker, examples, seed, **changes):
     settings = TrainingSettings(seed=seed, teacher={"name": name, **changes})
-    return TEACHERS[name](examples, maker.layout, settings, choose_device(), "")
+    return TEACHERS[name](TrainingJob(examples, maker.layout, settings, choose_device(), ""))
 
 
 def plain_encoder(maker, examples, held, seed, weighted=False):
@@ -121,14 +120,10 @@ def rare_faults(data, folder, seeds):
         for seed in seeds:
             maker, examples, held = examples_of(*tables, seed)
             teacher = taught("attention", maker, examples, seed)
-            student = train_student(
-                examples,
-                maker.layout,
-                teacher.logits(examples),
-                TrainingSettings(seed=seed),
-                choose_device(),
-                "",
+            job = TrainingJob(
+                examples, maker.layout, TrainingSettings(seed=seed), choose_device(), ""
             )
+            student = train_student(job, teacher.logits(examples))
             logits = {
                 "Plain training": plain_encoder(maker, examples, held, seed),
                 "Class weights": plain_encoder(maker, examples, held, seed, weighted=True),

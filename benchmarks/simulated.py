@@ -2,21 +2,20 @@
 
 import argparse
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
 
 from agent.models.model import Model
 from agent.monitoring.monitor import Monitor
 from agent.monitoring.recordings import judge_recordings
-from agent.monitoring.verdict import State
 from agent.settings import AssetSettings
 from benchmarks.common import print_table
-from firmware_bridge.machine.kinematics import FAULTS, Kinematics
-from firmware_bridge.recordings.recording import Recording
+from firmware_bridge.machine.faults import FAULTS
+from firmware_bridge.machine.kinematics import Kinematics
+from firmware_bridge.recordings.recording import Excerpt, Recording
 from firmware_bridge.samples import Block
 from firmware_bridge.simulation.simulator import Condition, Simulator
-from trainer.built_in.machines import Ranges, draw_component, draw_geometry
+from trainer.built_in.examples import Ranges, draw_component, draw_geometry
 
 # Speeds, resonances, bearing sizes and pinions all lie beyond the training ranges.
 OUTSIDE = (
@@ -45,7 +44,7 @@ def diagnose(model, stages, faults, seed):
     simulator = Simulator(kinematics, rpm, rate_hz, seed, resonance_range_hz=ranges.resonance_hz)
     samples = simulator.read(duration_s, Condition(rpm, rng.uniform(0, 100), severities))
     recording = Recording(
-        Path("simulated"), rate_hz, ("0",), tuple(samples), (1.0,), samples.shape[1]
+        Excerpt(file="simulated"), rate_hz, ("0",), tuple(samples), (1.0,), samples.shape[1]
     )
     findings = judge_recordings(iter([recording]), 1, asset, model, [])[0].verdict.findings
     return {(s.fault, s.component) for s in severities}, {(f.fault, f.component) for f in findings}
@@ -99,15 +98,15 @@ def healthy_month(model, seed, days=30, interval_s=600):
         knocks_per_s = 2.0 * (rng.random() < 0.02)
         speed = rpm * running * (1.01 - 0.0002 * load_pct)
         samples = simulator.read(duration_s, Condition(speed, load_pct, {}, knocks_per_s))
-        (assessment,) = monitor.run([Block(samples, rate_hz, time_s * rate_hz)])
-        (states if running else idle)[assessment.verdict.state] += 1
+        (result,) = monitor.run([Block(samples, rate_hz, time_s * rate_hz)])
+        (states if running else idle)[result.verdict.state] += 1
         was_running = running
-    after_learning = states.total() - states[State.LEARNING]
+    after_learning = states.total() - states["learning"]
     return [
         seed - FIRST_SEED,
-        (states + idle)[State.ALARM],
-        f"{100 * states[State.HEALTHY] / after_learning:.2f}",
-        f"{100 * idle[State.STOPPED] / idle.total():.2f}",
+        (states + idle)["alarm"],
+        f"{100 * states['healthy'] / after_learning:.2f}",
+        f"{100 * idle['stopped'] / idle.total():.2f}",
     ]
 
 

@@ -24,7 +24,7 @@ def gearwatch_pipeline(model, asset):
     """With both heads, a learned baseline, life and ISO zones, one window at a time."""
     machine = Machine(asset | {"machine_class": "gear_vr5"})
     monitor = Monitor(machine.asset, model)
-    while not monitor.push(machine.block(1))[0].verdict.has_baseline:
+    while not monitor.push(machine.block(1))[0].verdict.baseline:
         pass
     return lambda samples: monitor.push(machine.as_block(samples[None]))
 

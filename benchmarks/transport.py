@@ -18,7 +18,7 @@ from agent.delivery.outbox import Outbox
 from agent.delivery.settings import MqttSettings
 from benchmarks.common import print_table
 from export.rollout.signing import generate_keys
-from firmware_bridge.wire.blocks import BlockDecoder
+from firmware_bridge.wire.frames import BlockDecoder
 from tests.devices import encoded
 from tests.fleet import Device, Running, renamed_bundle
 from tests.kills import kill_repeatedly

@@ -10,12 +10,26 @@ import torch
 
 from agent.runtimes.contract import Network
 from agent.runtimes.onnx_runtime import OnnxRuntime
-from export.operators import IR_VERSION, OPSET, require_tensorrt_support
 from firmware_bridge.errors import ModelRejectedError
 from firmware_bridge.samples import Floats
 
 _ROWS_COMPARED = 512
 _KNOWN_ANSWER_VALUES = 8192
+
+OPSET = 17
+IR_VERSION = 8
+
+# A deliberately short list: each is supported without restrictions that our graphs could meet.
+TENSORRT_OPERATORS = frozenset(
+    {
+        *("Add", "Sub", "Mul", "Div", "Neg", "Pow", "Sqrt", "Exp", "Log", "Abs", "Min", "Max"),
+        *("Relu", "Sigmoid", "Tanh", "Softmax", "Clip"),
+        *("Gemm", "MatMul", "Conv", "BatchNormalization"),
+        *("ReduceMax", "ReduceMean", "ReduceSum", "ReduceL2"),
+        *("Concat", "Flatten", "Reshape", "Slice", "Split", "Squeeze", "Transpose", "Unsqueeze"),
+        *("Cast", "Constant", "Gather", "Identity", "Shape"),
+    }
+)
 
 
 def export_network(module: torch.nn.Module, examples: Floats) -> Network:
@@ -56,3 +70,16 @@ def _to_onnx(module: torch.nn.Module, example: torch.Tensor) -> bytes:
     onnx.checker.check_model(model, full_check=True)
     require_tensorrt_support(model)
     return bytes(model.SerializeToString())
+
+
+def require_tensorrt_support(model: onnx.ModelProto) -> None:
+    """Raises ModelRejectedError, naming the operators outside the list."""
+    foreign = {
+        f"{node.domain}.{node.op_type}".lstrip(".")
+        for node in model.graph.node
+        if node.domain or node.op_type not in TENSORRT_OPERATORS
+    }
+    if foreign:
+        raise ModelRejectedError(
+            f"the network uses {', '.join(sorted(foreign))}, outside the TensorRT 10.3 list"
+        )

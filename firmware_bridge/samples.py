@@ -22,6 +22,8 @@ class Block:
     first_sample: int = 0
     lost_samples: int = 0
     """How many the source is known to have lost just before this block."""
+    is_stroke: bool = False
+    """Whether this is one movement of an actuator, which is judged whole, and not vibration."""
 
     @property
     def end_sample(self) -> int:

@@ -31,6 +31,8 @@ COMMANDS = {
     "mute": "pause alarms for a set time",
     "capture": "fetch a waveform from a device",
 }
+_MODULES = dict.fromkeys(("rollback", "repaired", "mute"), "orders")
+"""Every other command has a module of its own name."""
 
 _LIBRARIES_OF_EXTRA = {
     "dashboard": ("flask", "waitress"),
@@ -80,9 +82,9 @@ def _parser(chosen: str) -> argparse.ArgumentParser:
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary)
         if name == chosen:
-            module = importlib.import_module(f"gearwatch.commands.{name}")
+            module = importlib.import_module(f"gearwatch.commands.{_MODULES.get(name, name)}")
+            command.set_defaults(run=module.run, command=name)
             module.add_arguments(command)
-            command.set_defaults(run=module.run)
     return parser
 
 

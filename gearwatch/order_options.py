@@ -4,8 +4,7 @@ import argparse
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from agent.delivery.topics import require_name
-from export.rollout import stages
+from agent.messages.base import require_name
 from export.rollout.fleet import Fleet, reach
 from export.rollout.signing import load_private_key
 from firmware_bridge.errors import InputError
@@ -32,16 +31,3 @@ def reach_target(arguments: argparse.Namespace) -> AbstractContextManager[Fleet]
     except ValueError as error:
         raise InputError(str(error)) from error
     return reach(broker_settings(arguments), load_private_key(arguments.key), arguments.device)
-
-
-def send_command(arguments: argparse.Namespace, **fields: object) -> None:
-    with reach_target(arguments) as fleet:
-        group = arguments.group
-        devices = stages.require_members(fleet, group) if group else [arguments.device]
-        assets = fleet.reports.get(devices[0], {}).get("assets", ())
-        if fields["action"] == "repaired" and not arguments.asset and len(assets) > 1:
-            raise InputError(
-                f"a repair erases what was learned; name an --asset: {', '.join(assets)}"
-            )
-        stages.command(fleet, devices, arguments.timeout, assets=arguments.asset, **fields)
-    print(f"{fields['action']}: done on {arguments.device or f'{len(devices)} devices'}")

@@ -1,13 +1,11 @@
 """Showing results in a terminal. Text from files and devices is never read as markup."""
 
 import sys
-from typing import Any
 
+from pydantic_core import to_json
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
-
-from agent import payloads
 
 _STATE_STYLES = {
     "alarm": "bold white on red",
@@ -48,5 +46,5 @@ def percent(share: float | None) -> str:
     return "-" if share is None else f"{100 * share:.1f}"
 
 
-def print_json(payload: dict[str, Any]) -> None:
-    print(payloads.encode(payload).decode())
+def print_json(payload: object) -> None:
+    print(to_json(payload, inf_nan_mode="null").decode())

@@ -3,14 +3,14 @@
 import json
 import subprocess
 import sys
-import time
+from datetime import datetime, timedelta, timezone
 from http.client import HTTPConnection
 from types import SimpleNamespace
 from urllib.parse import urlencode, urlsplit
 
 import pytest
 
-from agent import payloads
+from agent.messages.asset import Capture
 from tests.processes import PATIENCE_S, wait_for
 
 
@@ -54,12 +54,23 @@ class Dashboard:
 
 def message(kind, name, ago_s=0.0, **fields):
     """The topic and the payload. `name` is DEVICE or DEVICE/ASSET."""
-    payload = payloads.header(kind, time.time() - ago_s, *name.split("/"))
+    moment = datetime.now(timezone.utc) - timedelta(seconds=ago_s)
+    payload = dict(zip(("device", "asset"), name.split("/"), strict=False))
+    payload |= {"schema": f"gearwatch.{kind}/1", "time": moment.isoformat()}
     if kind == "fault":
-        payload["valid_until"] = payloads.rfc3339(time.time() - ago_s + 600)
+        payload["valid_until"] = (moment + timedelta(seconds=600)).isoformat()
     return f"gearwatch/{name}/{kind}", json.dumps(payload | fields)
 
 
 def publish(subscriber, kind, name, **fields):
     retain = kind not in ("event", "telemetry")
     subscriber.client.publish(*message(kind, name, **fields), 1, retain).wait_for_publish()
+
+
+def capture_at(start_s, **fields):
+    header = {"time": "2027-01-01T00:00:00Z", "device": "d", "asset": "a", "state": "healthy"}
+    times = {"start_s": start_s, "duration_s": 5, "window_s": 1, "cause_at_s": 3}
+    signal = {"sample_rate_hz": 12_800, "channels": 1, "sha256": "", "pieces": 1}
+    cause = {"id": f"{start_s:032}", "stream": "0" * 32, "fault_frequencies": [], "geometry": {}}
+    cause |= dict.fromkeys(["order", "tachometer_channel", "load_pct"])
+    return Capture(**header | times | signal | cause | fields)

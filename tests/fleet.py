@@ -2,20 +2,21 @@
 
 import threading
 from functools import cache
+from unittest.mock import Mock
 
 from agent.delivery.connection import Identity
 from agent.delivery.link import BrokerLink
 from agent.delivery.outbox import Outbox
 from agent.delivery.settings import MqttSettings
 from agent.features.window import Features
+from agent.live.asset import predict
+from agent.messages.orders import order_topics
 from agent.models.bundle import read_bundle
 from agent.runtimes.selection import Accelerators
 from agent.state_folder import StateFolder
-from agent.updates.deployment import Deployment
-from agent.updates.order import order_topics
+from agent.updates.deployment import Deployment, UpdateSettings
 from agent.updates.reporter import Reporter
-from agent.updates.settings import UpdateSettings
-from agent.updates.updater import Updater
+from agent.updates.updater import Commanded, Updater
 from export.bundle_writer import pack_bundle
 from tests.machines import RATE_HZ, RPM, Machine
 
@@ -46,10 +47,8 @@ class Device:
         self.link = BrokerLink(
             mqtt, identity, outbox, lambda message: self.updater.receive(message)
         )
-        self.obeyed = []
-        self.updater = Updater(
-            name, settings, self.deployment, self.link, lambda *o: self.obeyed.append(o)
-        )
+        self.commands = Mock(Commanded)
+        self.updater = Updater(name, settings, self.deployment, self.link, {"pump": self.commands})
         self.link.start()
 
     @property
@@ -79,7 +78,7 @@ class Running:
         while not self._stop.wait(0.02):
             for device in self.devices:
                 if self._judging:
-                    self.outcomes += device.deployment.judge([("pump", window())])
+                    self.outcomes += predict(device.deployment, [("pump", window())])
                 device.work()
 
     def __enter__(self):

@@ -9,7 +9,7 @@ from contextlib import closing
 import numpy as np
 
 from agent.delivery.settings import MqttSettings
-from agent.updates.order import Order
+from agent.messages.orders import Order
 from export.rollout.fleet import reach
 from export.rollout.signing import cut_release, generate_keys, load_private_key
 from tests.fleet import renamed_bundle

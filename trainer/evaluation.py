@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from agent.models.model import Model
-from agent.models.site_head import Opinion, tied_fault
+from agent.models.prediction import Prediction
 from agent.monitoring.monitor import Monitor
-from agent.monitoring.recordings import assess, asset_of
+from agent.monitoring.recordings import asset_of, judge_recording
 from firmware_bridge.errors import InputError
+from firmware_bridge.machine.faults import tied_fault
 from firmware_bridge.recordings.recording import open_recording
 from firmware_bridge.samples import Floats
 from firmware_bridge.tables.table import read_recordings, require_labels
@@ -45,20 +46,19 @@ def evaluate(model: Model, table: Path, with_embeddings: bool = False) -> Evalua
         recording = open_recording(row.entry)
         sha256 = describe(row.entry, recording)["sha256"]
         sharing_recording += sha256 in training.spans_s
-        for assessment in assess(Monitor(asset_of(row.entry), model, learns=False), recording):
-            reading = assessment.reading
-            if training.shares_samples(
-                sha256, reading.start_s, reading.start_s + reading.duration_s
-            ):
+        monitor = Monitor(asset_of(row.entry), model, learns=False)
+        for window, prediction, _, _ in judge_recording(monitor, recording):
+            start_s = window.block.start_s
+            if training.shares_samples(sha256, start_s, start_s + window.block.duration_s):
                 left_out += 1
                 continue
-            true, said = _comparable(label, reading.opinion.label, classes)
+            true, said = _comparable(label, prediction.label, classes)
             truth.append(true)
             predicted.append(said)
-            confidence.append(reading.opinion.confidence)
+            confidence.append(prediction.confidence)
             if with_embeddings:
-                inputs.append(_map_input(reading.opinion))
-            unfamiliar += not reading.opinion.familiar
+                inputs.append(_map_input(prediction))
+            unfamiliar += not prediction.familiar
     if not truth:
         raise InputError(
             f"every window of {table} shares samples with the model's training data, so no score "
@@ -76,11 +76,11 @@ def evaluate(model: Model, table: Path, with_embeddings: bool = False) -> Evalua
     )
 
 
-def _map_input(opinion: Opinion) -> Floats:
+def _map_input(prediction: Prediction) -> Floats:
     """The built-in model has no embedding of a whole window, so its scores stand in."""
-    if opinion.site_vector is None:
-        return np.array([math.log(p + 1e-9) for p in opinion.probabilities.values()], np.float32)
-    return opinion.site_vector.ravel()
+    if prediction.site_class is None:
+        return np.array([math.log(p + 1e-9) for p in prediction.probabilities.values()], np.float32)
+    return prediction.site_class.vector.ravel()
 
 
 def _comparable(true: str, said: str, classes: tuple[str, ...]) -> tuple[str, str]:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy import stats
 from sklearn.linear_model import QuantileRegressor
 
-from agent.life.estimates import LifeCard, predictors
+from agent.life.tracker import LifeCard, predictors
 from agent.models.model import Model
 from agent.monitoring.monitor import Monitor
 from agent.monitoring.recordings import asset_of, replay_life
@@ -55,8 +55,9 @@ def read_lives(table: Path, model: Model) -> list[Life]:
         )
     lives = []
     for entry in progress(entries, "replaying lives"):
-        replay = replay_life(entry, Monitor(asset_of(entry), model))
-        course = np.array([(a.outlook.running_s, a.outlook.surge_db) for _, a in replay])
+        monitor = Monitor(asset_of(entry), model)
+        trends = (monitor.life.trend for _ in replay_life(entry, monitor))
+        course = np.array([(trend.age_s, trend.surge_db) for trend in trends])
         lives.append(Life(course[:, 0], course[:, 1], entry.interval_s or 0.0, bool(entry.failed)))
     return lives
 

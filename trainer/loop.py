@@ -1,17 +1,17 @@
-"""The one training loop that every network goes through."""
+"""The one training loop of every network, shared among the processes that `torchrun` starts."""
 
 import math
 import os
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from itertools import islice
 from typing import TypeVar
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import Tensor, distributed, nn
 
-from trainer import distributed
 from trainer.progress import progress
 
 Labels = NDArray[np.int64]
@@ -53,7 +53,7 @@ def fit(
     optimiser = torch.optim.AdamW(
         network.parameters(), learning_rate, weight_decay=0.01, fused=True
     )
-    rank, processes = distributed.rank_and_count()
+    rank, processes = _rank_and_count()
     steps, watched_losses = max(1, steps // processes), []
     own_batches = islice(batches, rank, None, processes)
     for step, rows in zip(
@@ -65,17 +65,17 @@ def fit(
         if not network.training:
             network.train()
         torch.autograd.backward(loss_of(torch.from_numpy(rows).to(device), done))
-        distributed.average([p.grad for p in network.parameters() if p.grad is not None])
+        _average([p.grad for p in network.parameters() if p.grad is not None])
         nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=True)
         optimiser.step()
         if watched_rows is not None and step % max(1, steps // _CHECKS) == 0:
             with torch.no_grad():
                 network.eval()
-                distributed.average([loss := loss_of(watched_rows, done)])
+                _average([loss := loss_of(watched_rows, done)])
             watched_losses.append(float(loss))
             if len(watched_losses) - 1 - int(np.argmin(watched_losses)) >= _PATIENCE_CHECKS:
                 break
-    distributed.average([buffer for buffer in network.buffers() if buffer.is_floating_point()])
+    _average([buffer for buffer in network.buffers() if buffer.is_floating_point()])
     return network.eval()
 
 
@@ -103,3 +103,34 @@ def balanced_batches(labels: Labels, size: int, rng: np.random.Generator) -> Ite
 def in_batches(network: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
     pieces = zip(*(tensor.split(256) for tensor in inputs), strict=True)
     return torch.cat([network(*piece) for piece in pieces])
+
+
+@contextmanager
+def joined() -> Iterator[bool]:
+    """Join the other processes, if there are any. Yields whether this one writes the result."""
+    if "WORLD_SIZE" not in os.environ:
+        yield True
+        return
+    if torch.cuda.is_available():
+        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+    distributed.init_process_group("nccl" if torch.cuda.is_available() else "gloo")
+    try:
+        yield distributed.get_rank() == 0
+    finally:
+        distributed.destroy_process_group()
+
+
+def _rank_and_count() -> tuple[int, int]:
+    if distributed.is_available() and distributed.is_initialized():
+        return distributed.get_rank(), distributed.get_world_size()
+    return 0, 1
+
+
+def _average(tensors: list[torch.Tensor]) -> None:
+    """In place, in one exchange."""
+    count = _rank_and_count()[1]
+    if count > 1 and tensors:
+        flat = nn.utils.parameters_to_vector(tensors) / count
+        distributed.all_reduce(flat)
+        for tensor, part in zip(tensors, flat.split([t.numel() for t in tensors]), strict=True):
+            tensor.copy_(part.view_as(tensor))

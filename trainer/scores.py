@@ -4,8 +4,8 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
+from firmware_bridge.machine.faults import HEALTHY
 from firmware_bridge.samples import Floats
-from firmware_bridge.tables.table import HEALTHY
 
 
 @dataclass(frozen=True)

@@ -1,25 +1,35 @@
-"""Cutting captures out of one asset's windows. It does no I/O."""
+"""Deciding when an asset's waveform is captured, and cutting it out. It does no I/O."""
 
-from collections import deque
 from dataclasses import dataclass
 
 import numpy as np
+from pydantic import Field, PositiveFloat
 
-from agent.captures.settings import MAX_CAPTURE_BYTES, CaptureSettings
-from agent.payloads import Payload
+from agent.messages.asset import MAX_CAPTURE_BYTES, CaptureCause, FaultFrequency, Verdict
+from agent.messages.base import new_id
+from agent.settings import AssetSettings
+from firmware_bridge.machine.kinematics import Kinematics
 from firmware_bridge.samples import Block, Floats
+from firmware_bridge.settings import Settings
+from firmware_bridge.tables.writing import geometry_cells
+
+
+class CaptureSettings(Settings):
+    before_s: float = Field(default=3.0, ge=0, le=60)
+    after_s: float = Field(default=2.0, ge=0, le=60)
+    store_mb: PositiveFloat = 200.0
 
 
 @dataclass
-class Capture:
-    fields: Payload
+class CapturedWindows:
+    cause: CaptureCause
     windows: list[Block]
     end_unix_s: float
     after_s: float = 0.0
     """How much of it follows the moment at which it was begun."""
 
     def samples(self) -> Floats:
-        """(channels, samples). Of more than a capture may hold, the latest."""
+        """(channels, samples). If they are more than a capture may hold, the latest are kept."""
         samples = np.concatenate([window.samples for window in self.windows], axis=1)
         return samples[:, -(MAX_CAPTURE_BYTES // samples[:, 0].nbytes) :]
 
@@ -29,12 +39,12 @@ class Recorder:
 
     def __init__(self, settings: CaptureSettings, continuous: bool) -> None:
         """Unless `continuous`, windows are snapshots or strokes, and a capture is one of them."""
-        self.finished: deque[Capture] = deque()
+        self.finished: list[CapturedWindows] = []
         self._before_s = settings.before_s if continuous else 0.0
         self._after_s = settings.after_s if continuous else 0.0
         self._recent: list[Block] = []
         self._end_unix_s = 0.0
-        self._open: list[Capture] = []
+        self._open: list[CapturedWindows] = []
 
     def see(self, window: Block, end_unix_s: float) -> None:
         if self._recent and not window.follows(self._recent[-1]):
@@ -48,9 +58,9 @@ class Recorder:
             capture.after_s += window.duration_s
         self._close_full()
 
-    def begin(self, fields: Payload) -> None:
+    def begin(self, cause: CaptureCause) -> None:
         """Call it only once a window has been seen since the last `interrupt`."""
-        self._open.append(Capture(fields, list(self._recent), self._end_unix_s))
+        self._open.append(CapturedWindows(cause, list(self._recent), self._end_unix_s))
         self._close_full()
 
     def interrupt(self) -> None:
@@ -65,3 +75,45 @@ class Recorder:
             if no_room or capture.after_s + last.duration_s / 2 > self._after_s:
                 self._open = [one for one in self._open if one is not capture]
                 self.finished.append(capture)
+
+
+class AssetCaptures:
+    def __init__(self, asset: AssetSettings, settings: CaptureSettings) -> None:
+        self.recorder = Recorder(settings, not (asset.trigger or asset.snapshot_every_s))
+        self.standing: dict[str, str | None] = {}
+        """The state, fault and capture of the standing warning or alarm. It outlives a restart."""
+        self._asset = asset
+        self._stream = new_id()
+
+    def note(self, verdict: Verdict, load_pct: float | None) -> None:
+        """A warning that is back after a stop or a lost signal is not new."""
+        if not verdict.findings:
+            self.standing = {}
+        now = {"state": verdict.state, "fault": verdict.fault}
+        if verdict.state in ("warning", "alarm") and not now.items() <= self.standing.items():
+            self.standing = now | {"id": self.begin(verdict, load_pct)}
+
+    def begin(self, verdict: Verdict, load_pct: float | None, order_id: str | None = None) -> str:
+        """Returns the capture's id."""
+        asset = self._asset
+        cause = CaptureCause(
+            id=new_id(),
+            order=order_id,
+            stream=self._stream,
+            load_pct=load_pct,
+            tachometer_channel=asset.tachometer and asset.tachometer.channel,
+            stroke=asset.trigger and True,
+            fault_frequencies=fault_frequencies(asset, verdict.rpm),
+            geometry=geometry_cells(asset),
+            **vars(verdict),
+        )
+        self.recorder.begin(cause)
+        return cause.id
+
+
+def fault_frequencies(asset: AssetSettings, rpm: float | None) -> list[FaultFrequency]:
+    return [
+        FaultFrequency(fault=s.fault, component=s.component, frequency_hz=s.order * rpm / 60)
+        for s in Kinematics.of(asset).signatures
+        if rpm
+    ]

@@ -6,13 +6,10 @@ import io
 import logging
 import time
 
-from agent import payloads
-from agent.captures.recorder import Capture
-from agent.captures.settings import PIECE_BYTES
+from agent.captures.recorder import CapturedWindows
 from agent.captures.store import CaptureStore
-from agent.delivery.message_store import Lane
 from agent.delivery.outbox import Outbox
-from agent.delivery.topics import topic
+from agent.messages.asset import PIECE_BYTES, Capture, Waveform
 from firmware_bridge.errors import InputError, OrderRefusedError
 
 _log = logging.getLogger(__name__)
@@ -25,7 +22,7 @@ class CaptureSender:
         self._store = store
         self._outbox = outbox
 
-    def keep_and_send(self, asset: str, capture: Capture) -> None:
+    def keep_and_send(self, asset: str, capture: CapturedWindows) -> None:
         """It is sent even if the disk has no room for it."""
         # Most agents go for months without a capture, and need not hold libsndfile meanwhile.
         from firmware_bridge.recordings.formats.audio import wav_writer
@@ -36,17 +33,20 @@ class CaptureSender:
         with wav_writer(content, rate_hz, len(samples)) as writer:
             writer.write(samples.T)
         wav, duration_s = content.getvalue(), samples.shape[1] / rate_hz
-        header = payloads.header("capture", capture.end_unix_s - duration_s, self._device, asset)
-        description = (header | capture.fields) | {
-            "sample_rate_hz": rate_hz,
-            "start_s": round(last.start_s + last.duration_s - duration_s, 6),
-            "window_s": round(last.duration_s, 6),
-            "duration_s": round(duration_s, 6),
-            "cause_at_s": round(duration_s - capture.after_s, 6),
-            "channels": len(samples),
-            "sha256": hashlib.sha256(wav).hexdigest(),
-            "pieces": -(-len(wav) // PIECE_BYTES),
-        }
+        description = Capture(
+            time=capture.end_unix_s - duration_s,
+            device=self._device,
+            asset=asset,
+            sample_rate_hz=rate_hz,
+            start_s=last.start_s + last.duration_s - duration_s,
+            window_s=last.duration_s,
+            duration_s=duration_s,
+            cause_at_s=duration_s - capture.after_s,
+            channels=len(samples),
+            sha256=hashlib.sha256(wav).hexdigest(),
+            pieces=-(-len(wav) // PIECE_BYTES),
+            **vars(capture.cause),
+        )
         try:
             self._store.add(description, wav)
             self.problem = None
@@ -57,21 +57,17 @@ class CaptureSender:
 
     def send_again(self, identifier: str, order_id: str) -> None:
         """Raises InputError or OrderRefusedError."""
-        description, wav = (
-            self._store.description(identifier),
+        capture, wav = (
+            self._store.capture(identifier),
             self._store.wav_path(identifier).read_bytes(),
         )
-        if hashlib.sha256(wav).hexdigest() != description["sha256"]:
+        if hashlib.sha256(wav).hexdigest() != capture.sha256:
             raise OrderRefusedError(f"capture {identifier} has changed on the disk")
-        self._send(description | {"device": self._device, "order": order_id}, wav)
+        self._send(capture.model_copy(update={"device": self._device, "order": order_id}), wav)
 
-    def _send(self, description: payloads.Payload, wav: bytes) -> None:
-        asset = description["asset"]
-        header = payloads.header("waveform", time.time(), self._device, asset)
-        for number in range(description["pieces"]):
-            data = base64.b64encode(wav[number * PIECE_BYTES : (number + 1) * PIECE_BYTES])
-            piece = header | {"capture": description["id"], "piece": number, "data": data.decode()}
-            name = topic(self._device, asset, "waveform", str(number))
-            self._outbox.put(Lane.CAPTURES, name, payloads.encode(piece))
-        name = topic(self._device, asset, "capture")
-        self._outbox.put(Lane.CAPTURES, name, payloads.encode(description))
+    def _send(self, capture: Capture, wav: bytes) -> None:
+        header = {"time": time.time(), "device": capture.device, "asset": capture.asset}
+        for number in range(capture.pieces):
+            data = base64.b64encode(wav[number * PIECE_BYTES : (number + 1) * PIECE_BYTES]).decode()
+            self._outbox.send(Waveform(capture=capture.id, piece=number, data=data, **header))
+        self._outbox.send(capture)

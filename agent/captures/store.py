@@ -2,8 +2,8 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
+from agent.messages.asset import Capture
 from agent.stored_formats import read_json, write_json
 from firmware_bridge.atomic_file import write_atomically
 from firmware_bridge.errors import InputError
@@ -34,7 +34,7 @@ class CaptureStore:
     def __contains__(self, identifier: str) -> bool:
         return identifier in self._files
 
-    def add(self, description: dict[str, Any], wav: bytes) -> None:
+    def add(self, capture: Capture, wav: bytes) -> None:
         """The oldest make room, but the newest always stays. Raises InputError."""
         size = len(wav) + _DESCRIPTION_BYTES
         excess = sum(size for _, size in self._files.values()) + size - self._limit_bytes
@@ -45,12 +45,13 @@ class CaptureStore:
                 with suppress(OSError):
                     file.unlink()
         self._number += 1
-        path = self._folder / f"{self._number:09d}-{description['id']}.wav"
+        path = self._folder / f"{self._number:09d}-{capture.id}.wav"
         with suppress(OSError):  # the write then names the cause
             self._folder.mkdir(exist_ok=True)
         write_atomically(path, wav)
-        self._files[description["id"]] = path, size
-        write_json(path.with_suffix(".json"), FORMAT_VERSION, {"capture": description})
+        self._files[capture.id] = path, size
+        description = {"capture": capture.model_dump(mode="json")}
+        write_json(path.with_suffix(".json"), FORMAT_VERSION, description)
 
     def wav_path(self, identifier: str) -> Path:
         """Raises InputError."""
@@ -58,10 +59,10 @@ class CaptureStore:
             return found[0]
         raise InputError(f"capture {identifier} is not in the store; the oldest make room")
 
-    def description(self, identifier: str) -> dict[str, Any]:
+    def capture(self, identifier: str) -> Capture:
         """Raises InputError."""
         path = self.wav_path(identifier).with_suffix(".json")
         try:
-            return dict(read_json(path, FORMAT_VERSION)["capture"])
+            return Capture.model_validate(read_json(path, FORMAT_VERSION)["capture"])
         except (ValueError, KeyError, TypeError) as error:
             raise InputError(f"{path} is damaged") from error

@@ -19,9 +19,10 @@ from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 from paho.mqtt.subscribeoptions import SubscribeOptions
 
-from agent.delivery.message_store import Message
+from agent.delivery.message_store import Outgoing
 from agent.delivery.settings import MqttSettings
-from agent.delivery.topics import ROOT
+from agent.messages.base import ROOT, Message
+from agent.messages.kinds import parse
 
 # HiveMQ allows 10 unacknowledged messages, and paho does not apply a broker's limit.
 _MOST_IN_FLIGHT = 10
@@ -53,6 +54,9 @@ class Incoming(NamedTuple):
     payload: bytes
     retained: bool
 
+    def parsed(self) -> Message | None:
+        return parse(self.topic, self.payload)
+
 
 class Connection:
     """Every method raises OSError once the connection is lost."""
@@ -62,7 +66,7 @@ class Connection:
         settings: MqttSettings,
         identity: Identity,
         version: MQTTProtocolVersion,
-        on_answer: Callable[[Message, str | None], None],
+        on_answer: Callable[[Outgoing, str | None], None],
         on_message: Callable[[Incoming], None],
     ) -> None:
         """`on_answer` gets each sent message, with the broker's reason if it refused it."""
@@ -73,7 +77,7 @@ class Connection:
         self._first_subscription: int | None = None
         self._further_topics: frozenset[str] = frozenset()
         self._on_answer = on_answer
-        self._in_flight: dict[int, Message] = {}
+        self._in_flight: dict[int, Outgoing] = {}
         self._most_in_flight = _MOST_IN_FLIGHT
         self._largest_packet = 2**28
         self._patience_s = 2.0 * settings.keepalive_s
@@ -97,7 +101,7 @@ class Connection:
         if context := settings.tls_context():
             client.tls_set_context(context)
         if identity.will:
-            client.will_set(identity.will.topic, identity.will.payload, qos=1, retain=True)
+            client.will_set(identity.will.topic, identity.will.encode(), qos=1, retain=True)
         self._is_version_5 = version == MQTTProtocolVersion.MQTTv5
         wishes = _wide_window() if self._is_version_5 and identity.follows_fleet else None
         client.connect(*settings.address, settings.keepalive_s, properties=wishes)
@@ -115,7 +119,7 @@ class Connection:
     def is_idle(self) -> bool:
         return self.accepted and not self._in_flight
 
-    def send(self, message: Message) -> None:
+    def send(self, message: Outgoing) -> None:
         size = len(message.topic.encode()) + len(message.payload) + _PACKET_OVERHEAD_BYTES
         if size > self._largest_packet:
             self._on_answer(message, "Packet too large")

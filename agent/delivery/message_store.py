@@ -22,7 +22,7 @@ class Lane(Enum):
 
 
 @dataclass(frozen=True)
-class Message:
+class Outgoing:
     topic: str
     payload: bytes
     lane: Lane | None = None
@@ -47,13 +47,13 @@ class MessageStore:
     def counters(self) -> dict[str, int]:
         return dict(self._database.execute("SELECT name, value FROM counters"))
 
-    def after(self, lane: Lane, number: int, count: int) -> list[Message]:
+    def after(self, lane: Lane, number: int, count: int) -> list[Outgoing]:
         rows = self._database.execute(
             f"SELECT number, topic, payload FROM {lane.value} WHERE number > ? "
             "ORDER BY number LIMIT ?",
             (number, count),
         )
-        return [Message(topic, payload, lane, number) for number, topic, payload in rows]
+        return [Outgoing(topic, payload, lane, number) for number, topic, payload in rows]
 
     @contextmanager
     def transaction(self, durable: bool) -> Iterator[None]:
@@ -63,7 +63,7 @@ class MessageStore:
             self._database.execute("BEGIN")
             yield
 
-    def add(self, lane: Lane, messages: Iterable[Message]) -> None:
+    def add(self, lane: Lane, messages: Iterable[Outgoing]) -> None:
         self._database.executemany(
             f"INSERT OR REPLACE INTO {lane.value} VALUES (?, ?, ?)",
             ((message.number, message.topic, message.payload) for message in messages),

@@ -14,10 +14,20 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from agent.delivery.message_store import Lane, Message, MessageStore
+from agent.delivery.message_store import Lane, MessageStore, Outgoing
+from agent.messages.asset import Capture, Event, Telemetry, Waveform
+from agent.messages.base import Message
+from agent.messages.device import Step
 
 _log = logging.getLogger(__name__)
 
+_LANES: dict[type[Message], Lane] = {
+    Event: Lane.EVENTS,
+    Step: Lane.EVENTS,
+    Telemetry: Lane.TELEMETRY,
+    Capture: Lane.CAPTURES,
+    Waveform: Lane.CAPTURES,
+}
 _MOST_UNSAVED = 20_000
 _MOST_UNSAVED_PIECES = 600
 _READ_AHEAD = dict.fromkeys(Lane, 200) | {Lane.CAPTURES: 16}
@@ -37,12 +47,12 @@ class Outbox:
         self._retry_at = 0.0
         self._counters: Counter[str] = Counter()
         self._saved_counters: dict[str, int] = {}
-        self._states: dict[str, Message] = {}
+        self._states: dict[str, Outgoing] = {}
         self._unsent_states: dict[str, None] = {}
-        self._unsaved: dict[Lane, dict[int, Message]] = {lane: {} for lane in Lane}
+        self._unsaved: dict[Lane, dict[int, Outgoing]] = {lane: {} for lane in Lane}
         self._acknowledged: dict[Lane, set[int]] = {lane: set() for lane in Lane}
         self._cursors = dict.fromkeys(Lane, 0)
-        self._ahead: dict[Lane, list[Message]] = {lane: [] for lane in Lane}
+        self._ahead: dict[Lane, list[Outgoing]] = {lane: [] for lane in Lane}
         self._read_to_end = dict.fromkeys(Lane, False)
         self._open()
 
@@ -62,16 +72,23 @@ class Outbox:
             self._counters[name] += 1
             return self._counters[name]
 
+    def send(self, message: Message) -> None:
+        """Queue it, or make it the newest state, as its kind requires."""
+        if lane := _LANES.get(type(message)):
+            self.put(lane, message.topic, message.encode())
+        else:
+            self.set_state(message.topic, message.encode())
+
     def set_state(self, topic: str, payload: bytes) -> None:
         with self._lock:
-            self._states[topic] = Message(topic, payload)
+            self._states[topic] = Outgoing(topic, payload)
             self._unsent_states[topic] = None
 
     def put(self, lane: Lane, topic: str, payload: bytes) -> None:
         """It is sent after the next `commit`."""
         with self._lock:
             number = self.count(_NUMBER)
-            self._unsaved[lane][number] = Message(topic, payload, lane, number)
+            self._unsaved[lane][number] = Outgoing(topic, payload, lane, number)
             counts = {lane: len(waiting) for lane, waiting in self._unsaved.items()}
             too_many_pieces = self._retry_at and counts[Lane.CAPTURES] > _MOST_UNSAVED_PIECES
             if too_many_pieces or sum(counts.values()) > _MOST_UNSAVED:
@@ -96,7 +113,7 @@ class Outbox:
                 except sqlite3.Error as error:
                     self._fail(error)
 
-    def take(self, blocked_topics: Container[str]) -> Message | None:
+    def take(self, blocked_topics: Container[str]) -> Outgoing | None:
         """The next message to send: current states, then each lane in turn."""
         with self._lock:
             for topic in self._unsent_states:
@@ -122,7 +139,7 @@ class Outbox:
         """Whether there is anything that `take` has not yet come to."""
         return bool(self._unsent_states or self._retry_at) or self.has_unread
 
-    def acknowledge(self, message: Message) -> None:
+    def acknowledge(self, message: Outgoing) -> None:
         with self._lock:
             if message.lane and not self._unsaved[message.lane].pop(message.number, None):
                 self._acknowledged[message.lane].add(message.number)
@@ -142,7 +159,7 @@ class Outbox:
                 self._store.close()
                 self._store = None
 
-    def _read_ahead(self, lane: Lane) -> list[Message]:
+    def _read_ahead(self, lane: Lane) -> list[Outgoing]:
         """Newest first, to be popped."""
         messages = []
         if self._store and not self._read_to_end[lane]:
@@ -190,7 +207,7 @@ class Outbox:
         self._counters.update(self._saved_counters)
         for lane, waiting in self._unsaved.items():
             self._unsaved[lane] = {
-                number + last_saved: Message(m.topic, m.payload, lane, number + last_saved)
+                number + last_saved: Outgoing(m.topic, m.payload, lane, number + last_saved)
                 for number, m in waiting.items()
             }
         self.rewind()

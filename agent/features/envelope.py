@@ -1,8 +1,8 @@
 """Envelope spectra of several bands, cut from the window's FFT."""
 
 import math
-from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import scipy.fft
@@ -22,14 +22,14 @@ TONE_LIMIT_DB = 9.5
 """Gear and inverter tones beat like impacts, so no bin may stand higher over its floor."""
 
 BAND_HZ = 1600.0
+"""About the width of a resonance, with room for several harmonics of the impacts in it."""
 _OVERLAPPING_SPAN_BANDS = 4
 _HIGHEST_HZ = 40_000.0
 _FLOOR_BINS = 64
 _TINY = np.float32(1e-12)
 
 
-@dataclass(frozen=True)
-class EnvelopePlan:
+class EnvelopePlan(NamedTuple):
     """Which slices of the spectrum are demodulated, and how they are averaged into bands."""
 
     starts: tuple[int, ...]
@@ -42,8 +42,7 @@ class EnvelopePlan:
     floor_smoothing: Floats
 
 
-@dataclass(frozen=True)
-class Envelopes:
+class Envelopes(NamedTuple):
     """Bin k lies at k / (PADDING * duration) Hz. The last bin is zero, for lines out of reach."""
 
     over_floor_db: Floats
@@ -58,8 +57,7 @@ class Envelopes:
         # A band has to be wide enough for three harmonics of the fastest fault.
         doublings = max(0, math.ceil(math.log2(max(1.0, 5 * fastest_fault_hz) / BAND_HZ)))
         plan = envelope_plan(bins, spectrum.duration_s, BAND_HZ * 2**doublings)
-        whitened = _whitening(spectrum).astype(np.complex64)
-        whitened *= spectrum.bins
+        whitened = spectrum.bins * _whitening(spectrum)
         slices = np.zeros((channels, plan.mixing.shape[1], plan.length), np.complex64)
         for number, start in enumerate(plan.starts):
             slices[:, number, : plan.width] = whitened[:, start : start + plan.width]
@@ -69,8 +67,7 @@ class Envelopes:
         envelopes *= 2 / means
         padded = np.zeros((*envelopes.shape[:2], PADDING * plan.length), np.float32)
         np.multiply(envelopes, plan.taper, out=padded[..., : plan.length])
-        depth = np.abs(scipy.fft.rfft(padded, overwrite_x=True)[..., : plan.length])
-        depth += _TINY
+        depth = np.abs(scipy.fft.rfft(padded, overwrite_x=True))[..., : plan.length] + _TINY
         depth[..., 0] = depth[..., 1]  # the mean is gone, and its hole would pull the floor down
 
         levels_db = np.log(depth)
@@ -78,9 +75,9 @@ class Envelopes:
         blocks = levels_db.reshape(-1, _FLOOR_BINS) @ averager(_FLOOR_BINS)
         floors = blocks.reshape(*depth.shape[:2], -1) @ plan.floor_smoothing
         levels_db -= (floors + NOISE_MEAN_OVER_LOG_MEAN_DB).repeat(_FLOOR_BINS, axis=2)
-        over_floor_db = levels_db * (levels_db > 0)
-        over_floor_db[..., -1], depth[..., -1] = 0, _TINY
-        return cls(over_floor_db, depth, plan.bands_hz)
+        levels_db *= levels_db > 0
+        levels_db[..., -1], depth[..., -1] = 0, _TINY
+        return cls(levels_db, depth, plan.bands_hz)
 
 
 def _whitening(spectrum: Spectrum) -> Floats:

@@ -4,8 +4,9 @@ A row means the same on any machine, at any speed and sample rate, which is why 
 learned from simulated rows can judge real ones.
 """
 
-from dataclasses import dataclass
 from functools import lru_cache
+from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,18 +20,13 @@ from agent.features.spectrum import (
     velocity_weights,
 )
 from agent.features.speed import SPEED_TOLERANCE, Speed
-from firmware_bridge.machine.kinematics import (
-    BEARING_FAULTS,
-    FAULTS,
-    IMPACT_FAULTS,
-    SHAFT_FAULTS,
-    Kinematics,
-    Signature,
-)
+from firmware_bridge.machine.kinematics import Kinematics, Signature
 from firmware_bridge.samples import Floats
 
+# With fewer turns, a bearing's lines cannot be told from the shaft's harmonics beside them.
 FEWEST_TURNS = 7.0
 HARMONICS = 8
+# Slip smears the higher harmonics, so only the first ones place a fault's rate.
 _FITTED_HARMONICS = 4
 
 # Envelope lines, as multiples of the fault's own rate and of its sideband rate. High multiples
@@ -42,21 +38,38 @@ _ENVELOPE_LINES = np.array(
     np.float32,
 )
 SHAFT_MULTIPLES = (1, 2, 3, 4, 5, 6, 7, 8, 0.5, 1.5, 2.5, 3.5)
-_TONE_LINES = len(SHAFT_MULTIPLES)
+# Rolling elements slip by 1 to 2 %. Teeth cannot, so theirs is only the error of the speed.
 _BEARING_SLIP = 0.015
 _GEAR_SLIP = 0.003
+# What lines at the full slip must gain over those at none, so that noise does not lead the fit off.
 _STRAYING_COST_DB = 8.0
 
-_IMPACT_WIDTH = len(_ENVELOPE_LINES) + _FITTED_HARMONICS + 6
-_TONE_WIDTH = 2 * _TONE_LINES + 2
-EVIDENCE_WIDTH = len(FAULTS) + _IMPACT_WIDTH + _TONE_WIDTH
+_WIDTHS = {
+    "envelope_heights": len(_ENVELOPE_LINES),
+    "depths": _FITTED_HARMONICS + 1,  # of the first harmonics, and of the band's deepest line
+    "slip": 1,
+    "speed_certainty": 1,
+    "distance_from_shaft_harmonic": 1,
+    "strikes_in_window": 1,
+    "harmonics_in_reach": 1,
+    "tone_heights": len(SHAFT_MULTIPLES),
+    "tone_proportions": len(SHAFT_MULTIPLES),
+    "strongest_tone": 1,
+    "share_of_power": 1,
+}
+EVIDENCE_WIDTH = sum(_WIDTHS.values())
+_COLUMNS = {
+    name: slice(end - width, end) if width > 1 else end - 1
+    for (name, width), end in zip(_WIDTHS.items(), accumulate(_WIDTHS.values()), strict=True)
+}
+_TONE_COLUMNS = slice(-2 * len(SHAFT_MULTIPLES) - 2, None)
 
 
-@dataclass(frozen=True)
-class Evidence:
+class EvidenceRows(NamedTuple):
     """Arrays start with (channels, signatures). Signatures that strike come first."""
 
     signatures: tuple[Signature, ...]
+    faults: tuple[str, ...]
     rows: Floats
     impact_hz: Floats
     impact_band: Indices
@@ -72,38 +85,31 @@ class Evidence:
 
 @lru_cache(maxsize=256)
 def fastest_fault_order(kinematics: Kinematics) -> float:
-    return max((s.order for s in kinematics.signatures if s.fault in IMPACT_FAULTS), default=0.0)
+    return max((s.order for s in kinematics.signatures if s.strikes), default=0.0)
 
 
 def gather_evidence(
     spectrum: Spectrum, envelopes: Envelopes, kinematics: Kinematics, stated_hz: float, speed: Speed
-) -> Evidence | None:
+) -> EvidenceRows | None:
     """None where the window is too short to resolve any fault."""
     duration_s = spectrum.duration_s
     search = _search(kinematics, stated_hz * duration_s, envelopes.depth.shape[2])
     if not search.signatures:
         return None
     rows = search.blank_rows[None].repeat(len(spectrum.bins), axis=0)
-    impact_part = rows[:, : len(search.impact_bins), len(FAULTS) : -_TONE_WIDTH]
+    impact_part = rows[:, : len(search.impact_bins)]
     bins, band, heights, depth = _fill_impacts(impact_part, envelopes, search, stated_hz, speed)
     tone_bins = search.tone_orders * np.float32(speed.shaft_hz * duration_s)
-    tone_heights, tone_mm_s = _fill_tones(rows[..., -_TONE_WIDTH:], spectrum, search, tone_bins)
-    return Evidence(
-        search.signatures,
-        rows,
-        bins / np.float32(PADDING * duration_s),
-        band,
-        heights,
-        depth,
-        tone_bins / duration_s,
-        tone_heights,
-        tone_mm_s,
+    tones = _fill_tones(rows, spectrum, search, tone_bins)
+    impacts = bins / np.float32(PADDING * duration_s), band, heights, depth
+    return EvidenceRows(
+        search.signatures, search.faults, rows, *impacts, tone_bins / duration_s, *tones
     )
 
 
-@dataclass(frozen=True)
-class _Search:
+class _Search(NamedTuple):
     signatures: tuple[Signature, ...]
+    faults: tuple[str, ...]
     blank_rows: Floats
     ratios: Floats
     """Candidate fault rates over the rate at the stated speed."""
@@ -143,19 +149,22 @@ def _fill_impacts(
     deepest = envelopes.depth[..., 2 * PADDING :].max(axis=2).take(in_band)
     multiples = search.shaft_multiples * (1 + slip)
 
-    count = len(_ENVELOPE_LINES)
-    rows[..., :count] = np.minimum(heights, 30) * 0.1
-    rows[..., count:-5] = np.log10(np.concatenate([depths, deepest[..., None]], axis=2) + 0.02)
-    rows[..., -5] = np.abs(slip) * 50
-    rows[..., -4] = speed.certainty
-    rows[..., -3] = np.minimum(np.abs(multiples - np.rint(multiples)) * 10, 1)
+    # Each column is scaled to about 0 to 3, which suits the network.
+    rows[..., _COLUMNS["envelope_heights"]] = np.minimum(heights, 30) * 0.1
+    rows[..., _COLUMNS["depths"]] = np.log10(
+        np.concatenate([depths, deepest[..., None]], axis=2) + 0.02
+    )
+    rows[..., _COLUMNS["slip"]] = np.abs(slip) * 50
+    rows[..., _COLUMNS["speed_certainty"]] = speed.certainty
+    distances = np.abs(multiples - np.rint(multiples))
+    rows[..., _COLUMNS["distance_from_shaft_harmonic"]] = np.minimum(distances * 10, 1)
     return fitted[..., 0], band, heights[..., :HARMONICS], depths[..., 0]
 
 
 def _fill_tones(
     rows: Floats, spectrum: Spectrum, search: _Search, tone_bins: Floats
 ) -> tuple[Floats, Floats]:
-    """Describe the plain spectrum at each fault's lines, free of the sensor's gain but for one."""
+    """Describe the plain spectrum at each fault's lines. Only `strongest_tone` depends on gain."""
     bins = spectrum.power.shape[1]
     centres = (tone_bins + 0.5).astype(np.intp)
     in_reach = (centres > 1) & (centres < bins - 1)
@@ -169,19 +178,19 @@ def _fill_tones(
     strongest = mm_s.max(axis=2) + 1e-10
     share = power.sum(axis=2) / spectrum.power.sum(axis=1, keepdims=True)
 
-    rows[..., :_TONE_LINES] = np.minimum(heights, 40) * 0.05
-    rows[..., _TONE_LINES:-2] = mm_s / strongest[..., None]
-    rows[..., -2] = np.minimum(np.log10(strongest * strongest + 0.01), 2.6)
-    rows[..., -1] = np.log10(share + 1e-5) * 0.5
-    rows *= search.reads_tones
+    rows[..., _COLUMNS["tone_heights"]] = np.minimum(heights, 40) * 0.05
+    rows[..., _COLUMNS["tone_proportions"]] = mm_s / strongest[..., None]
+    rows[..., _COLUMNS["strongest_tone"]] = np.minimum(np.log10(strongest * strongest + 0.01), 2.6)
+    rows[..., _COLUMNS["share_of_power"]] = np.log10(share + 1e-5) * 0.5
+    rows[..., _TONE_COLUMNS] *= search.reads_tones
     return heights, mm_s
 
 
 @lru_cache(maxsize=256)
 def _search(kinematics: Kinematics, turns: float, envelope_bins: int) -> _Search:
     resolved = [s for s in kinematics.signatures if s.shaft_order * turns >= FEWEST_TURNS]
-    striking = [s for s in resolved if s.fault in IMPACT_FAULTS]
-    signatures = (*striking, *(s for s in resolved if s.fault not in IMPACT_FAULTS))
+    striking = [s for s in resolved if s.strikes]
+    signatures = (*striking, *(s for s in resolved if not s.strikes))
     rates = np.array([(s.order, s.sideband_order) for s in striking], np.float32).reshape(-1, 2)
     impact_bins = np.abs(rates @ _ENVELOPE_LINES.T) * np.float32(turns * PADDING)
     reach = SPEED_TOLERANCE + 0.005
@@ -190,31 +199,32 @@ def _search(kinematics: Kinematics, turns: float, envelope_bins: int) -> _Search
     comb_bins = np.rint(impact_bins.T[:_FITTED_HARMONICS, :, None] * ratios).astype(np.intp)
 
     blank_rows = np.zeros((len(signatures), EVIDENCE_WIDTH), np.float32)
-    blank_rows[range(len(signatures)), [FAULTS.index(s.fault) for s in signatures]] = 1
-    impact_part = blank_rows[: len(striking), :-_TONE_WIDTH]
-    impact_part[:, -2] = np.log10(impact_bins[:, 0] / PADDING) - 2
-    impact_part[:, -1] = (impact_bins[:, :HARMONICS] < envelope_bins).mean(axis=1)
-    slip = [_BEARING_SLIP if s.fault in BEARING_FAULTS else _GEAR_SLIP for s in striking]
+    impact_part = blank_rows[: len(striking)]
+    impact_part[:, _COLUMNS["strikes_in_window"]] = np.log10(impact_bins[:, 0] / PADDING) - 2
+    in_reach = impact_bins[:, :HARMONICS] < envelope_bins
+    impact_part[:, _COLUMNS["harmonics_in_reach"]] = in_reach.mean(axis=1)
+    slip = [_BEARING_SLIP if s.part == "bearing" else _GEAR_SLIP for s in striking]
     return _Search(
         signatures,
+        tuple(s.fault for s in signatures),
         blank_rows,
         ratios,
         impact_bins,
         np.minimum(comb_bins, envelope_bins - 1),
         np.array(slip, np.float32).reshape(-1, 1),
-        np.flatnonzero([s.fault not in BEARING_FAULTS for s in striking]),
+        np.flatnonzero([s.part != "bearing" for s in striking]),
         np.array([s.order / s.shaft_order for s in striking], np.float32),
         np.array([_tone_orders(s) for s in signatures], np.float32),
         # Sound bearings hum at their fault frequencies too, so only their envelopes count.
-        np.array([[s.fault not in BEARING_FAULTS] for s in signatures], np.float32),
+        np.array([[s.part != "bearing"] for s in signatures], np.float32),
     )
 
 
 def _tone_orders(signature: Signature) -> list[float]:
     mesh = signature.mesh_order
-    if signature.fault in SHAFT_FAULTS or not mesh:
+    if signature.part == "shaft" or not mesh:
         return [signature.order * multiple for multiple in SHAFT_MULTIPLES]
-    if signature.fault == "gear_wear":
+    if signature.part == "mesh":
         spacings = (signature.sideband_order, signature.shaft_order)
         sidebands = [n * mesh + side * s for n in (2, 3) for s in spacings for side in (-1, 1)]
         return [mesh, 2 * mesh, 3 * mesh, 4 * mesh, *sidebands]

@@ -1,6 +1,6 @@
 """Statistics and Gramian angular fields of a window's overlapping frames."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,8 +16,7 @@ _POINTS_PER_HOP = GAF_POINTS // 2
 _TINY = 1e-12
 
 
-@dataclass(frozen=True)
-class Frames:
+class Frames(NamedTuple):
     rms_g: Floats
     """Of the whole window, (channels,)."""
     statistics: Floats

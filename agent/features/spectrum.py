@@ -1,8 +1,8 @@
 """A window's one FFT, and what is read straight from it."""
 
 import math
-from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import scipy.fft
@@ -24,8 +24,7 @@ _SHORTEST_TRIMMED = 8192
 Indices = NDArray[np.intp]
 
 
-@dataclass(frozen=True)
-class Spectrum:
+class Spectrum(NamedTuple):
     """Arrays are (channels, bins). `power` is Hann-windowed, in g², and sums to the variance."""
 
     centred: Floats
@@ -114,8 +113,7 @@ def velocity_weights(duration_s: float, bins: int) -> Floats:
     return np.asarray((1000 * STANDARD_GRAVITY_M_S2 / radians_per_s) ** 2, np.float32)
 
 
-@dataclass(frozen=True)
-class _Bands:
+class _Bands(NamedTuple):
     starts: Indices
     stop: int
     inverse_widths: Floats

@@ -1,7 +1,7 @@
 """Refining a stated shaft speed from the lines that turn with the shafts."""
 
-from dataclasses import dataclass
 from functools import lru_cache, reduce
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,20 +11,24 @@ from firmware_bridge.machine.kinematics import Kinematics
 from firmware_bridge.samples import Floats
 
 SPEED_TOLERANCE = 0.035
+"""A motor's slip takes it up to about 3 % from the speed on its plate."""
 
+# A line counts from where noise rarely reaches, and only so far that no single one decides.
 _NOISE_DB = 6.0
 _PLAIN_LINE_DB = 14.0
 _SHAFT_HARMONICS = np.arange(1, 9)
 _ENVELOPE_HARMONICS = np.arange(1, 5)
 _MESH_HARMONICS = np.arange(1, 4)
+# A mesh tone is a high harmonic, so it places the speed more finely than a shaft's own.
 _MESH_WEIGHT = 2.0
+# A parabola through three noisy bins places a peak about this well.
 _PEAK_ACCURACY_BINS = 0.3
+# The speed is sure when it leads by two plain lines over every rival this far from it.
 _SURE_MARGIN_DB = 30.0
 _RIVAL_DISTANCE = 0.012
 
 
-@dataclass(frozen=True)
-class Speed:
+class Speed(NamedTuple):
     shaft_hz: float
     certainty: float
     """0 where the signal says nothing about speed, 1 where several lines agree on it."""
@@ -56,8 +60,7 @@ def refine_speed(
     return Speed(stated_hz * float(comb.ratios[winner]), certainty)
 
 
-@dataclass(frozen=True)
-class _Comb:
+class _Comb(NamedTuple):
     """Bins are (3 neighbours, lines, candidate speeds)."""
 
     ratios: Floats

@@ -1,22 +1,23 @@
-"""One asset in the running agent: its monitor, its inputs, and what is said about it."""
+"""The assets in the running agent: their monitors, their inputs, and what is said about them."""
 
 import logging
 import time
-from dataclasses import dataclass
 from typing import Any
 
-from agent.captures.asset_captures import AssetCaptures
+from agent.captures.recorder import AssetCaptures
+from agent.captures.sender import CaptureSender
+from agent.delivery.outbox import Outbox
+from agent.features.window import Features, Window
 from agent.live.asset_publisher import AssetPublisher
-from agent.live.config import AssetConfig
+from agent.live.config import AgentConfig
 from agent.live.process_values import ProcessValue
-from agent.live.signal_watch import SignalWatch
 from agent.live.source_reader import Arrival, SourceReader
+from agent.messages.asset import Headline, Verdict
 from agent.models.model import Model
-from agent.models.site_head import Opinion
-from agent.monitoring.monitor import Assessment, Monitor
-from agent.monitoring.reading import Measurement, Reading
-from agent.monitoring.verdict import State, Verdict
+from agent.models.served_model import Outcome, predict_together
+from agent.monitoring.monitor import Monitor
 from agent.state_folder import StateFolder
+from agent.updates.deployment import Deployment
 from firmware_bridge.errors import GearwatchError, OrderRefusedError
 
 _log = logging.getLogger(__name__)
@@ -24,43 +25,32 @@ _log = logging.getLogger(__name__)
 _SAVE_EVERY_S = 300.0
 
 
-@dataclass(frozen=True)
-class Pending:
-    """A measured window that waits for the model's opinion."""
-
-    asset: "LiveAsset"
-    measurement: Measurement
-    unix_s: float
-
-
 class LiveAsset:
     def __init__(
         self,
         name: str,
-        config: AssetConfig,
+        agent: AgentConfig,
         model: Model,
         reader: SourceReader,
-        publisher: AssetPublisher,
-        captures: AssetCaptures,
+        outbox: Outbox,
+        sender: CaptureSender,
         folder: StateFolder,
     ) -> None:
-        self.name = name
-        self.monitor = Monitor(config, model)
-        self.reader = reader
-        self.publisher = publisher
-        self.captures = captures
-        self._config = config
-        self._folder = folder
-        tachometer, timeout_s = config.tachometer, config.topic_timeout_s
-        self._watch = SignalWatch(tachometer.channel if tachometer else None, bool(config.trigger))
+        self._config = config = agent.assets[name]
+        self.name, self.reader, self.monitor = name, reader, Monitor(config, model)
+        self.publisher = AssetPublisher(agent.device, name, config.telemetry_every_s, outbox)
+        self.captures = AssetCaptures(config, agent.captures)
+        self._sender, self._folder = sender, folder
+        timeout_s = config.topic_timeout_s
         self._speed = config.rpm_topic and ProcessValue(config.rpm_topic, "rpm", 2e5, timeout_s)
         self._load = config.load_topic and ProcessValue(
             config.load_topic, "load_pct", 1e3, timeout_s
         )
         self.process_values = [value for value in (self._speed, self._load) if value]
         self._unsuitable: str | None = None
-        self._latest: tuple[Verdict, Reading | None, float] | None = None
-        self._judged: Assessment | None = None
+        self._latest: tuple[Verdict, float] | None = None
+        self._judged: tuple[Verdict, float | None] | None = None
+        """The verdict and load of the window that a requested capture would end with."""
         self._save_at = time.monotonic() + _SAVE_EVERY_S
         folder.load(f"asset-{name}", self._restore)
 
@@ -71,99 +61,110 @@ class LiveAsset:
             found.append("the agent has not kept up, and has shed windows")
         return [f"{self.name}: {problem}" for problem in found if problem]
 
-    def measure(self, arrival: Arrival) -> list[Pending]:
+    def measure(self, arrival: Arrival) -> list[tuple[Window, float]]:
+        """The windows that it completes, each with the Unix time of its end."""
         if self._speed:
             self.monitor.rpm = self._speed.current(self._config.rpm)
         if self._load:
             self.monitor.load_pct = self._load.current(self._config.load_pct)
         try:
             block = self._config.source.own_part(arrival.block)
-            measurements = self.monitor.measure(block)
+            windows = list(self.monitor.windows(block))
         except Exception as error:  # whatever one sensor sends, the other assets go on
             if not isinstance(error, GearwatchError) and str(error) != self._unsuitable:
                 _log.exception("%s: cannot measure this signal", self.name)
-            self.refuse(str(error))
+            self._refuse(str(error))
             return []
-        window_s = self.monitor.window_length(block.sample_rate_hz) / block.sample_rate_hz
-        self._watch.see(block, max(window_s, self._config.snapshot_every_s or 0))
-        if measurements:
-            self._watch.restart()
-        arrival_offset_s = arrival.unix_s - block.start_s - block.duration_s
-        return [
-            Pending(self, m, arrival_offset_s + m.window.start_s + m.window.duration_s)
-            for m in measurements
-        ]
+        offset_s = arrival.unix_s - block.start_s - block.duration_s
+        return [(w, offset_s + w.block.start_s + w.block.duration_s) for w in windows]
 
-    def conclude(self, pending: Pending, model: Model, opinion: Opinion) -> None:
-        self._unsuitable, self.monitor.model = None, model
-        assessment = self.monitor.conclude(pending.measurement, opinion)
-        verdict, reading = assessment.verdict, assessment.reading
-        if self._latest and verdict.has_baseline and not self._latest[0].has_baseline:
+    def judge(self, window: Window, outcome: Outcome, unix_s: float) -> None:
+        if outcome.prediction is None:
+            self._refuse(outcome.failure)
+            return
+        self._unsuitable, self.monitor.model = None, outcome.served.model
+        result = self.monitor.judge(window, outcome.prediction)
+        if self._latest and result.verdict.baseline and not self._latest[0].baseline:
             self._save_at = 0.0
-        self.captures.recorder.see(pending.measurement.window, pending.unix_s)
-        self.captures.note(verdict, reading, model.id)
-        self._judged = assessment
-        self._publish(verdict, reading, pending.unix_s)
-        if not reading.dead_sensor:
-            self.publisher.telemetry(reading, verdict, pending.unix_s)
-            self.publisher.life(assessment.outlook, pending.unix_s)
-
-    def refuse(self, reason: str) -> None:
-        """The signal does not suit the config or the model."""
-        self._unsuitable = reason
-        self._lose_signal(reason)
+        self._judged = result.verdict, window.point.load_pct
+        self.captures.recorder.see(window.block, unix_s)
+        self.captures.note(*self._judged)
+        self._publish(result.verdict, unix_s)
+        if not window.dead_sensor:
+            self.publisher.telemetry(result, unix_s)
+            self.publisher.life(result.life, unix_s)
 
     def tick(self) -> None:
         """Notice a lost signal, and repeat the verdict when that is due."""
-        if problem := self._watch.problem(self.reader.heard_at, self.reader.problem):
-            self._lose_signal(problem)
-        elif problem := self._watch.starved():
-            self._lose_windows()
-            self._publish(self.monitor.without_signal(problem), None, time.time())
+        silent_s = time.monotonic() - self.reader.heard_at
+        if verdict := self.monitor.check_signal(silent_s, self.reader.problem):
+            self._publish_without_window(verdict)
         elif self._latest and self.publisher.repeat_is_due:
             self._publish(*self._latest)
 
-    def capture(self, order_id: str) -> None:
-        """Raises OrderRefusedError."""
-        if self._judged is None:
-            reason = self._latest and self._latest[0].reason
-            raise OrderRefusedError(
-                f"{self.name} has no window to capture: {reason or 'wait for one'}"
-            )
-        self.captures.begin(
-            self._judged.verdict, self._judged.reading, self.monitor.model.id, order_id
-        )
+    def capture(self, order_id: str, stored_id: str | None) -> None:
+        """Raises GearwatchError."""
+        if stored_id:
+            self._sender.send_again(stored_id, order_id)
+        elif self._judged:
+            self.captures.begin(*self._judged, order_id)
+        else:
+            reason = (self._latest and self._latest[0].reason) or "wait for one"
+            raise OrderRefusedError(f"{self.name} has no window to capture: {reason}")
+
+    def send_captures(self) -> bool:
+        """Returns whether any were finished."""
+        finished, self.captures.recorder.finished = self.captures.recorder.finished, []
+        for capture in finished:
+            self._sender.keep_and_send(self.name, capture)
+        return bool(finished)
+
+    def mute(self, duration_s: float) -> None:
+        self.publisher.mute(duration_s)
 
     def repaired(self) -> None:
-        self.monitor.forget()
-        self._lose_windows()
         self.captures.standing = {}
-        self._publish(Verdict(State.LEARNING, []), None, time.time())
+        self._publish_without_window(self.monitor.forget())
         self.publisher.life(self.monitor.outlook(), time.time())
         self._save_at = 0.0
 
     def save_if_due(self, closing: bool = False) -> None:
         if closing or time.monotonic() >= self._save_at:
             self._save_at = time.monotonic() + _SAVE_EVERY_S
-            said = {"announced": self.publisher.announced, "captured": self.captures.standing}
+            said = {"announced": vars(self.publisher.announced), "captured": self.captures.standing}
             self._folder.save(f"asset-{self.name}", self.monitor.to_json() | said)
 
     def _restore(self, saved: dict[str, Any]) -> None:
         self.monitor.restore(saved)
-        self.publisher.announced = saved["announced"]
+        self.publisher.announced = Headline(**saved["announced"])
         self.captures.standing = saved["captured"]
 
-    def _lose_windows(self) -> None:
+    def _refuse(self, reason: str) -> None:
+        """The signal does not suit the config or the model."""
+        self._unsuitable = reason
+        self._publish_without_window(self.monitor.lose_signal(reason))
+
+    def _publish_without_window(self, verdict: Verdict) -> None:
         self._judged = None
         self.captures.recorder.interrupt()
+        self._publish(verdict, time.time())
 
-    def _lose_signal(self, reason: str) -> None:
-        self.monitor.interrupt()
-        self._lose_windows()
-        self._publish(self.monitor.without_signal(reason), None, time.time())
-
-    def _publish(self, verdict: Verdict, reading: Reading | None, unix_s: float) -> None:
-        self._latest = verdict, reading, unix_s
-        capture_id = self.captures.standing.get("id")
-        if self.publisher.verdict(verdict, reading, self.monitor.model.id, capture_id, unix_s):
+    def _publish(self, verdict: Verdict, unix_s: float) -> None:
+        self._latest = verdict, unix_s
+        if self.publisher.verdict(verdict, self.captures.standing.get("id"), unix_s):
             self._save_at = 0.0
+
+
+def predict(deployment: Deployment, jobs: list[tuple[str, Features]]) -> list[Outcome]:
+    """An outcome for each job, which is an asset's name and the features of one of its windows."""
+    slots = deployment.slots
+    outcomes = predict_together([(slots[asset].active, features) for asset, features in jobs])
+    for number, ((asset, features), outcome) in enumerate(zip(jobs, outcomes, strict=True)):
+        deployment.note_outcome(asset, features, outcome)
+        if outcome.prediction is None and slots[asset].active is not outcome.served:
+            # The model that takes a failed one's place gets its window, so that none is missed.
+            (outcomes[number],) = predict(deployment, [(asset, features)])
+        elif outcome.prediction and (shadow := slots[asset].shadow):
+            (own,) = predict_together([(shadow, features)])
+            deployment.note_shadow_outcome(asset, features, own, outcome.prediction)
+    return outcomes

@@ -1,29 +1,34 @@
-"""Decides which of an asset's verdicts and readings are published, and when."""
+"""Decides which of an asset's verdicts and levels are published, and when."""
 
 import logging
 import math
 import time
 
-from agent import payloads
-from agent.delivery.message_store import Lane
+import numpy as np
+
 from agent.delivery.outbox import Outbox
-from agent.delivery.topics import topic
-from agent.life.tracker import Outlook
-from agent.monitoring.reading import Reading
-from agent.monitoring.verdict import State, Verdict
+from agent.messages.asset import (
+    REPEAT_S,
+    VALID_S,
+    Event,
+    Fault,
+    Headline,
+    Life,
+    Outlook,
+    Telemetry,
+    Verdict,
+)
+from agent.messages.base import new_id
+from agent.monitoring.monitor import Result
 
 _log = logging.getLogger(__name__)
-
-REPEAT_S = 10.0
-VALID_S = 3 * REPEAT_S
 
 
 class AssetPublisher:
     def __init__(self, device: str, asset: str, telemetry_every_s: float, outbox: Outbox) -> None:
-        self.announced: dict[str, str | None] = {"state": None, "fault": None}
-        """What the last event said. Kept across restarts, so that a restart is no event."""
-        self._device = device
-        self._asset = asset
+        self.announced = Headline()
+        """What the last event said. It is kept across restarts, so that a restart is no event."""
+        self._owner = {"device": device, "asset": asset}
         self._telemetry_every_s = telemetry_every_s
         self._outbox = outbox
         self._shown: object = None
@@ -40,75 +45,60 @@ class AssetPublisher:
         """A restart ends it, which is the safe side to err on."""
         self._mute_ends_at, self._repeat_at = time.monotonic() + duration_s, 0.0
 
-    def verdict(
-        self,
-        verdict: Verdict,
-        reading: Reading | None,
-        model_id: str,
-        capture_id: str | None,
-        unix_s: float,
-    ) -> bool:
+    def verdict(self, verdict: Verdict, capture_id: str | None, unix_s: float) -> bool:
         """Returns whether it was an event."""
-        findings = [(finding.key, finding.severe) for finding in verdict.findings]
-        shown = (
-            verdict.state,
-            verdict.reason,
-            verdict.has_baseline,
-            model_id,
-            capture_id,
-            findings,
-        )
+        findings = [(finding.key, finding.severity) for finding in verdict.findings]
+        shown = verdict.state, verdict.reason, verdict.baseline, verdict.model, capture_id, findings
         if shown == self._shown and not self.repeat_is_due:
             return False
         self._shown, self._repeat_at = shown, time.monotonic() + REPEAT_S
         muted_s = (self._mute_ends_at or 0.0) - time.monotonic()
         if muted_s <= 0:
             self._mute_ends_at = None
-        fields = payloads.verdict_fields(verdict, reading, model_id) | {"capture": capture_id}
-        now = {"state": verdict.state.word, "fault": verdict.fault}
-        held_back = muted_s > 0 and verdict.state in (State.WARNING, State.ALARM)
-        is_event = now != self.announced and not held_back
-        if is_event:
-            _log.info(
-                "%s: %s", self._asset, " ".join(filter(None, [*now.values(), verdict.reason]))
-            )
-            self._event(fields | {"previous": self.announced}, unix_s)
-            self.announced = now
-        fields["muted_until"] = payloads.rfc3339(time.time() + muted_s) if muted_s > 0 else None
-        # It is repeated only while the signal is sound, so this holds between snapshots too.
-        fields["valid_until"] = payloads.rfc3339(time.time() + VALID_S)
-        self._state("fault", fields, unix_s)
+        fields = vars(verdict) | self._owner | {"time": unix_s, "capture": capture_id}
+        headline = Headline(state=verdict.state, fault=verdict.fault)
+        held_back = muted_s > 0 and verdict.state in ("warning", "alarm")
+        if is_event := headline != self.announced and not held_back:
+            words = filter(None, [verdict.state, verdict.fault, verdict.reason])
+            _log.info("%s: %s", self._owner["asset"], " ".join(words))
+            self._outbox.send(Event(id=new_id(), previous=self.announced, **fields))
+            self.announced = headline
+        # It is repeated only while the signal is sound, so it stays valid between snapshots too.
+        muted_until = time.time() + muted_s if muted_s > 0 else None
+        self._outbox.send(
+            Fault(muted_until=muted_until, valid_until=time.time() + VALID_S, **fields)
+        )
         return is_event
 
-    def telemetry(self, reading: Reading, verdict: Verdict, unix_s: float) -> None:
-        if 0 <= reading.start_s - self._telemetry_at_s < 0.98 * self._telemetry_every_s:
+    def telemetry(self, result: Result, unix_s: float) -> None:
+        window, prediction, verdict, _ = result
+        # The 2 % of slack keeps a window that comes a hair early from being skipped.
+        if 0 <= window.block.start_s - self._telemetry_at_s < 0.98 * self._telemetry_every_s:
             return
-        self._telemetry_at_s = reading.start_s
-        fields = {"seq": self._outbox.count(f"seq {self._asset}")}
-        self._queue(
-            Lane.TELEMETRY,
-            "telemetry",
-            fields | payloads.telemetry_fields(reading, verdict),
-            unix_s,
+        self._telemetry_at_s = window.block.start_s
+        message = Telemetry(
+            time=unix_s,
+            id=new_id(),
+            seq=self._outbox.count(f"seq {self._owner['asset']}"),
+            state=verdict.state,
+            start_s=window.block.start_s,
+            rpm=window.rpm,
+            load_pct=window.point.load_pct,
+            band_edges_hz=[int(hz) if hz >= 10 else round(hz, 2) for hz in window.levels.edges_hz],
+            bands_db=window.levels.bands_db.astype(np.float64).round(1).tolist(),
+            label=prediction.label,
+            confidence=prediction.confidence,
+            familiar=prediction.familiar,
+            probabilities={label: round(p, 3) for label, p in prediction.probabilities.items()},
+            **self._owner,
+            **vars(window.overall_levels()),
         )
+        self._outbox.send(message)
 
     def life(self, outlook: Outlook, unix_s: float) -> None:
-        """Sent when health or the estimate has moved noticeably, and with each repeat."""
+        """Sent with each repeat, and when health moves by 0.02 or the estimate by a fifth."""
         median_s = outlook.remaining_s.p50 if outlook.remaining_s else 0.0
         shown = (round(outlook.health * 50), round(5 * math.log1p(median_s)), outlook.reason)
         if (shown, self._repeat_at) != self._life_shown:
             self._life_shown = shown, self._repeat_at
-            self._state("life", payloads.life_fields(outlook), unix_s)
-
-    def _event(self, fields: payloads.Payload, unix_s: float) -> None:
-        self._queue(Lane.EVENTS, "event", fields, unix_s)
-
-    def _state(self, kind: str, fields: payloads.Payload, unix_s: float) -> None:
-        self._outbox.set_state(*self._message(kind, fields, unix_s))
-
-    def _queue(self, lane: Lane, kind: str, fields: payloads.Payload, unix_s: float) -> None:
-        self._outbox.put(lane, *self._message(kind, {"id": payloads.new_id()} | fields, unix_s))
-
-    def _message(self, kind: str, fields: payloads.Payload, unix_s: float) -> tuple[str, bytes]:
-        payload = payloads.header(kind, unix_s, self._device, self._asset) | fields
-        return topic(self._device, self._asset, kind), payloads.encode(payload)
+            self._outbox.send(Life(time=unix_s, **self._owner, **vars(outlook)))

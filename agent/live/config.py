@@ -1,17 +1,18 @@
 """The agent's config file; configs/agent.yaml shows every key."""
 
+import re
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
+from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
 
-from agent.captures.settings import CaptureSettings
+from agent.captures.recorder import CaptureSettings
 from agent.delivery.settings import MqttSettings
-from agent.delivery.topics import Name, PlainTopic
+from agent.messages.base import Name
 from agent.monitoring.windows import window_length
 from agent.runtimes.selection import RuntimeChoice
 from agent.settings import AssetSettings
-from agent.updates.settings import UpdateSettings
+from agent.updates.deployment import UpdateSettings
 from firmware_bridge.errors import InputError
 from firmware_bridge.machine.drivetrain import Geometry
 from firmware_bridge.machine.kinematics import Kinematics
@@ -22,6 +23,15 @@ from firmware_bridge.sources.replay import ReplaySource
 
 _WEEK_S = 7 * 24 * 3600
 _TELEMETRY_BYTES = 2048
+
+
+def _require_plain_topic(topic: str) -> str:
+    if not topic or re.search(r"[+#\x00-\x1f]", topic):
+        raise ValueError(f"'{topic}' must be one topic, without '+' or '#'")
+    return topic
+
+
+PlainTopic = Annotated[str, AfterValidator(_require_plain_topic)]
 
 
 class AssetConfig(AssetSettings):

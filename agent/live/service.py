@@ -6,26 +6,23 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
 
-from agent.captures.asset_captures import AssetCaptures
-from agent.captures.recorder import Capture
 from agent.captures.sender import CaptureSender
 from agent.captures.store import CaptureStore
 from agent.delivery.connection import Identity, Incoming
 from agent.delivery.link import BrokerLink
 from agent.delivery.outbox import Outbox
-from agent.live.asset import LiveAsset, Pending
-from agent.live.asset_publisher import AssetPublisher
+from agent.features.window import Window
+from agent.live.asset import LiveAsset, predict
 from agent.live.config import AgentConfig
 from agent.live.source_reader import SourceReader
-from agent.live.status import StatusPublisher, offline_message
-from agent.live.watchdog import Watchdog
+from agent.live.status import StatusPublisher, Watchdog
+from agent.messages.device import Status
+from agent.messages.orders import order_topics
 from agent.runtimes.selection import Accelerators
 from agent.state_folder import StateFolder
 from agent.updates.deployment import Deployment
-from agent.updates.order import Order, order_topics
 from agent.updates.reporter import Reporter
 from agent.updates.updater import Updater
-from firmware_bridge.errors import ModelRejectedError
 
 _TICK_S = 0.25
 _CAPTURING_S = 0.03
@@ -47,18 +44,12 @@ class Agent:
         self._deployment = Deployment(models, config.updates, accelerators, folder, reporter)
         store = CaptureStore(config.state_dir / "captures", config.captures.store_mb)
         self._captures = CaptureSender(device, store, outbox)
-        readers = _readers_for(config, self._stop, self._wake)
+        slots = self._deployment.slots
         self._assets = {
             name: LiveAsset(
-                name,
-                asset,
-                self._deployment.slots[name].active.model,
-                readers[name],
-                AssetPublisher(device, name, asset.telemetry_every_s, outbox),
-                AssetCaptures(asset, config.captures),
-                folder,
+                name, config, slots[name].active.model, reader, outbox, self._captures, folder
             )
-            for name, asset in config.assets.items()
+            for name, reader in _readers_for(config, self._stop, self._wake).items()
         }
         self._fed_by: dict[SourceReader, list[LiveAsset]] = defaultdict(list)
         for live in self._assets.values():
@@ -68,10 +59,10 @@ class Agent:
             *order_topics(device, config.updates.groups),
             *(v.topic for v in self._values),
         }
-        will = offline_message(device, "connection lost")
+        will = Status(time=time.time(), device=device, online=False, reason="connection lost")
         identity = Identity(f"gearwatch-{device}", will, tuple(subscriptions))
         self._link = BrokerLink(config.mqtt, identity, outbox, self._receive)
-        self._updater = Updater(device, config.updates, self._deployment, self._link, self._obey)
+        self._updater = Updater(device, config.updates, self._deployment, self._link, self._assets)
         assets = list(self._assets.values())
         self._status = StatusPublisher(device, assets, self._deployment, self._link, folder)
 
@@ -108,26 +99,19 @@ class Agent:
         """In batches, so that the features of a few windows are all that is ever in memory."""
         measured, judged = self._measured(), False
         while waiting := list(islice(measured, _WINDOWS_A_BATCH)):
-            jobs = [(pending.asset.name, pending.measurement.features) for pending in waiting]
-            for pending, outcome in zip(waiting, self._deployment.judge(jobs), strict=True):
-                if isinstance(outcome, ModelRejectedError):
-                    pending.asset.refuse(str(outcome))
-                else:
-                    pending.asset.conclude(pending, *outcome)
+            jobs = [(asset.name, window.features) for asset, window, _ in waiting]
+            outcomes = predict(self._deployment, jobs)
+            for (asset, window, unix_s), outcome in zip(waiting, outcomes, strict=True):
+                asset.judge(window, outcome, unix_s)
             judged = True
         return judged
 
-    def _measured(self) -> Iterator[Pending]:
+    def _measured(self) -> Iterator[tuple[LiveAsset, Window, float]]:
         for reader, assets in self._fed_by.items():
             for arrival in reader.arrivals():
                 for asset in assets:
-                    yield from asset.measure(arrival)
+                    yield from ((asset, *timed) for timed in asset.measure(arrival))
             reader.wanted_sample = min(asset.monitor.next_end_sample for asset in assets)
-
-    def _finished_captures(self) -> Iterator[tuple[str, Capture]]:
-        for name, asset in self._assets.items():
-            while finished := asset.captures.recorder.finished:
-                yield name, finished.popleft()
 
     def _tick(self) -> None:
         self._updater.work()
@@ -136,10 +120,9 @@ class Agent:
             served.require_runtime()
             asset.tick()
         enough_at = time.monotonic() + _CAPTURING_S
-        for name, capture in self._finished_captures():
-            self._captures.keep_and_send(name, capture)
+        for asset in self._assets.values():
             # A whole line alarming at once must not hold up the next verdicts.
-            if self._wake.is_set() or time.monotonic() > enough_at:
+            if asset.send_captures() and (self._wake.is_set() or time.monotonic() > enough_at):
                 break
         self._status.publish_if_due(self._captures.problem)
         self._store_and_send()
@@ -149,18 +132,6 @@ class Agent:
         # Only once the outbox has its event may the saved state say that it was announced.
         for asset in self._assets.values():
             asset.save_if_due()
-
-    def _obey(self, order: Order, order_id: str, names: list[str]) -> None:
-        if order.capture_id:
-            self._captures.send_again(order.capture_id, order_id)
-            return
-        for asset in map(self._assets.__getitem__, names):
-            if order.action == "capture":
-                asset.capture(order_id)
-            elif order.action == "repaired":
-                asset.repaired()
-            else:
-                asset.publisher.mute(order.mute_s)
 
     def _receive(self, incoming: Incoming) -> None:
         values = [value for value in self._values if value.topic == incoming.topic]
@@ -174,10 +145,9 @@ class Agent:
         self._stop.set()
         for asset in self._assets.values():
             asset.captures.recorder.interrupt()
-        for name, capture in self._finished_captures():
-            self._captures.keep_and_send(name, capture)
-        farewell = offline_message(self._device, "stopped")
-        self._link.outbox.set_state(farewell.topic, farewell.payload)
+            asset.send_captures()
+        farewell = Status(time=time.time(), device=self._device, online=False, reason="stopped")
+        self._link.outbox.send(farewell)
         self._link.close()
         for asset in self._assets.values():
             asset.save_if_due(closing=True)

@@ -1,25 +1,19 @@
-"""The device's `status` topic."""
+"""Reporting on the agent itself: its `status` topic, and systemd's watchdog."""
 
+import os
+import socket
 import time
+from contextlib import suppress
 from importlib.metadata import version
 
-from agent import payloads
 from agent.delivery.link import BrokerLink
-from agent.delivery.message_store import Message
-from agent.delivery.topics import topic
 from agent.live.asset import LiveAsset
-from agent.live.asset_publisher import REPEAT_S
+from agent.messages.asset import REPEAT_S
+from agent.messages.device import Status
 from agent.state_folder import StateFolder
 from agent.updates.deployment import Deployment
 
-
-def offline_message(device: str, reason: str) -> Message:
-    return _message(device, {"online": False, "reason": reason})
-
-
-def _message(device: str, fields: payloads.Payload) -> Message:
-    payload = payloads.header("status", time.time(), device) | fields
-    return Message(topic(device, "status"), payloads.encode(payload))
+_PING_EVERY_S = 1.0
 
 
 class StatusPublisher:
@@ -50,29 +44,49 @@ class StatusPublisher:
         ]
         problems += [f"{name}: {reason}" for name, reason in self._link.refused_topics.items()]
         served = {name: slot.active for name, slot in self._deployment.slots.items()}
-        fields: payloads.Payload = {
-            "online": True,
-            "version": self._version,
-            "model": ", ".join(sorted({one.model.id for one in served.values()})),
-            "models": {name: one.model.id for name, one in served.items()},
-            "runtime": ", ".join(sorted({one.model.runtime_name for one in served.values()})),
-            "runtime_reason": "; ".join(sorted({one.reason for one in served.values()})),
-            "problems": problems,
-        }
+        models = {name: one.model.id for name, one in served.items()}
+        runtimes = sorted({one.model.runtime_name for one in served.values()})
+        reasons = sorted({one.reason for one in served.values()})
         readers = {asset.reader for asset in self._assets}
         dropped = sum(reader.lost_samples + reader.shed_samples for reader in readers)
-        shown = (fields, dropped > 0)
+        shown = (models, runtimes, reasons, problems, dropped > 0)
         if shown == self._shown and now < self._sent_at + REPEAT_S:
             return
         cpu_s = time.process_time()
-        load = (cpu_s - self._cpu_s) / max(now - self._sent_at, 1.0)
+        status = Status(
+            time=time.time(),
+            device=self._device,
+            online=True,
+            version=self._version,
+            model=", ".join(sorted(set(models.values()))),
+            models=models,
+            runtime=", ".join(runtimes),
+            runtime_reason="; ".join(reasons),
+            problems=problems,
+            load=(cpu_s - self._cpu_s) / max(now - self._sent_at, 1.0),
+            sample_rates_hz={asset.name: asset.reader.sample_rate_hz for asset in self._assets},
+            dropped_samples=dropped,
+            backlog=outbox.backlog,
+            dropped_messages=outbox.dropped,
+        )
         self._shown, self._sent_at, self._cpu_s = shown, now, cpu_s
-        counts = {
-            "load": round(load, 4),
-            "sample_rates_hz": {asset.name: asset.reader.sample_rate_hz for asset in self._assets},
-            "dropped_samples": dropped,
-            "backlog": outbox.backlog,
-            "dropped_messages": outbox.dropped,
-        }
-        message = _message(self._device, fields | counts)
-        outbox.set_state(message.topic, message.payload)
+        outbox.send(status)
+
+
+class Watchdog:
+    """After sd_notify(3). It does nothing unless systemd has started the agent."""
+
+    def __init__(self) -> None:
+        address = os.environ.pop("NOTIFY_SOCKET", "")
+        self._address = "\0" + address[1:] if address.startswith("@") else address
+        self._ping_at = 0.0
+
+    def notify(self, message: str) -> None:
+        if self._address:
+            with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
+                channel.sendto(message.encode(), socket.MSG_DONTWAIT, self._address)
+
+    def progress(self) -> None:
+        if time.monotonic() >= self._ping_at:
+            self._ping_at = time.monotonic() + _PING_EVERY_S
+            self.notify("WATCHDOG=1")

@@ -5,12 +5,13 @@ import io
 import json
 import zipfile
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
-from agent.models.card import FORMAT_VERSION, ModelCard, Preprocessing
+from agent.models.card import FORMAT_VERSION, ModelCard
 from agent.runtimes.contract import Network
 from firmware_bridge.errors import InputError, ModelRejectedError
 from firmware_bridge.settings import parse_settings
@@ -35,8 +36,12 @@ class Bundle:
 
 def read_bundle(path: Path | None) -> Bundle:
     """None is the built-in model. Raises ModelRejectedError."""
-    path = path or BUILT_IN_PATH
-    return parse_bundle(bundle_bytes(path), str(path))
+    return parse_bundle(bundle_bytes(path), str(path)) if path else _built_in()
+
+
+@cache
+def _built_in() -> Bundle:
+    return _unpack(bundle_bytes(BUILT_IN_PATH), str(BUILT_IN_PATH))
 
 
 def bundle_bytes(path: Path) -> bytes:
@@ -50,6 +55,15 @@ def bundle_bytes(path: Path) -> bytes:
 
 def parse_bundle(content: bytes, origin: str) -> Bundle:
     """Raises ModelRejectedError, starting with `origin`."""
+    bundle, built_in = _unpack(content, origin), _built_in()
+    if bundle.card.preprocessing == built_in.card.preprocessing:
+        return bundle
+    # Its portable head is a copy of another release's built-in one, so this release's serves.
+    card = bundle.card.with_portable_head_of(built_in.card)
+    return replace(bundle, card=card, networks=bundle.networks | built_in.networks)
+
+
+def _unpack(content: bytes, origin: str) -> Bundle:
     _require_size(len(content), origin)
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
@@ -99,7 +113,7 @@ def _parse_card(text: bytes, origin: str) -> ModelCard:
             "upgrade gearwatch"
         )
     card = parse_settings(ModelCard, given, CARD_MEMBER)
-    if card.preprocessing != Preprocessing():
+    if not card.preprocessing.suits_site_head:
         raise ModelRejectedError(
             f"{origin} needs other features than this gearwatch computes; "
             "use the same release for training and on the device"

@@ -6,11 +6,15 @@ from pydantic import Field, PositiveFloat, model_validator
 
 from agent.features import envelope, evidence, frames, speed
 from agent.features.site import SiteLayout
-from agent.life.estimates import LifeCard
-from firmware_bridge.machine.kinematics import FAULTS
+from agent.life.tracker import LifeCard
+from firmware_bridge.machine.faults import FAULTS
 from firmware_bridge.settings import Settings
 
 FORMAT_VERSION = 1
+
+_PORTABLE_SETTINGS = {"evidence_width", "faults"}
+# Every class gets the same small share of a fault that it never met, so the fault favours none.
+_UNMET_FAULT_SHARE = 0.001
 
 
 class Preprocessing(Settings):
@@ -25,8 +29,14 @@ class Preprocessing(Settings):
     envelope_padding: int = envelope.PADDING
     tone_limit_db: float = envelope.TONE_LIMIT_DB
     speed_tolerance: float = speed.SPEED_TOLERANCE
-    evidence_width: int = evidence.EVIDENCE_WIDTH
-    faults: tuple[str, ...] = FAULTS
+    evidence_width: int = len(FAULTS) + evidence.EVIDENCE_WIDTH
+    faults: tuple[str, ...] = tuple(FAULTS)
+    """Those that the portable head was trained on."""
+
+    @property
+    def suits_site_head(self) -> bool:
+        own, current = (p.model_dump(exclude=_PORTABLE_SETTINGS) for p in (self, Preprocessing()))
+        return own == current
 
 
 class PortableCard(Settings):
@@ -42,21 +52,10 @@ class SiteCard(Settings):
     """Per class, the confidence under which the verdict is `unknown`."""
     familiar_similarity: float
     fault_shares: tuple[tuple[float, ...], ...]
-    """Per class, how often the portable head names each built-in fault, and last none."""
+    """Per class, how often the portable head names each of its faults, and last none."""
     usual_bands_db: tuple[tuple[float, ...], ...]
     """Per channel, the healthy class's band means, against which evidence is given."""
     rpm_range: tuple[PositiveFloat, PositiveFloat] | None = None
-
-    @model_validator(mode="after")
-    def _require_matching_sizes(self) -> "SiteCard":
-        if (
-            len(self.thresholds) != len(self.classes)
-            or [len(row) for row in self.fault_shares] != [len(FAULTS) + 1] * len(self.classes)
-            or [len(row) for row in self.usual_bands_db]
-            != [self.layout.bands] * self.layout.channels
-        ):
-            raise ValueError("its tables do not match its classes and channels")
-        return self
 
 
 class ModelCard(Settings):
@@ -68,3 +67,31 @@ class ModelCard(Settings):
     life: LifeCard | None = None
     provenance: dict[str, Any] = Field(default_factory=dict)
     scores: dict[str, Any] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _require_matching_sizes(self) -> "ModelCard":
+        if site := self.site:
+            tables = site.fault_shares, site.usual_bands_db, [site.thresholds]
+            if [list(map(len, table)) for table in tables] != [
+                [len(self.preprocessing.faults) + 1] * len(site.classes),
+                [site.layout.bands] * site.layout.channels,
+                [len(site.classes)],
+            ]:
+                raise ValueError("its tables do not match its classes and channels")
+        return self
+
+    def with_portable_head_of(self, other: "ModelCard") -> "ModelCard":
+        """This card, with its site head and life model, for the other card's portable head."""
+        changes: dict[str, object] = {
+            "preprocessing": other.preprocessing,
+            "portable": other.portable,
+        }
+        if self.site:
+            shares = []
+            for *by_fault, none in self.site.fault_shares:
+                met = dict(zip(self.preprocessing.faults, by_fault, strict=True))
+                shares.append(
+                    (*(met.get(f, _UNMET_FAULT_SHARE) for f in other.preprocessing.faults), none)
+                )
+            changes["site"] = self.site.model_copy(update={"fault_shares": tuple(shares)})
+        return self.model_copy(update=changes)

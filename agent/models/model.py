@@ -1,5 +1,6 @@
-"""A bundle, loaded and checked, that gives its opinion on windows' features."""
+"""A bundle, loaded and checked, that makes a prediction from a window's features."""
 
+import math
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,14 +9,12 @@ import numpy as np
 from agent.features.evidence import EVIDENCE_WIDTH
 from agent.features.window import Features
 from agent.models.bundle import Bundle, read_bundle
-from agent.models.portable_head import Diagnosis, PortableHead
-from agent.models.site_head import Opinion, SiteHead
+from agent.models.heads import SiteHead, portable_inputs, portable_prediction
+from agent.models.prediction import Prediction
 from agent.runtimes.contract import Backend, Runtime
 from agent.runtimes.onnx_runtime import OnnxBackend
 from firmware_bridge.errors import ModelRejectedError
-from firmware_bridge.machine.kinematics import FAULTS
 from firmware_bridge.samples import Floats
-from firmware_bridge.tables.table import HEALTHY
 
 
 class SignalKind(NamedTuple):
@@ -36,9 +35,10 @@ class Model:
         self.bundle = bundle
         self.card = bundle.card
         self.id = f"{self.card.name}@{bundle.sha256[:8]}"
-        self._portable = PortableHead(self.card.portable)
-        self._site = SiteHead(self.card.site) if self.card.site else None
-        shapes = {"portable": (EVIDENCE_WIDTH, 1)}
+        faults = self.card.preprocessing.faults
+        self._site = SiteHead(self.card.site, faults) if self.card.site else None
+        self._evidence_width = len(faults) + EVIDENCE_WIDTH
+        shapes = {"portable": (self._evidence_width, 1)}
         if site := self.card.site:
             shapes["site"] = site.layout.channels * site.layout.channel_width, len(site.classes) + 1
         self._runtimes = {
@@ -78,28 +78,26 @@ class Model:
         if layout.uses_speed and not has_speed:
             raise ModelRejectedError(f"{origin} was trained with shaft speeds; give 'rpm'")
 
-    def judge(self, windows: list[Features]) -> list[Opinion]:
+    def predict(self, windows: list[Features]) -> list[Prediction]:
         """Each network runs once for all windows. Raises ModelRejectedError."""
+        none, faults = (
+            np.empty((0, self._evidence_width), np.float32),
+            self.card.preprocessing.faults,
+        )
+        rows = [portable_inputs(w.evidence, faults) if w.evidence else none for w in windows]
+        logits, predictions, start = self._run("portable", rows), [], 0
+        for features, own in zip(windows, rows, strict=True):
+            predictions.append(
+                portable_prediction(self.card, features, logits[start : start + len(own)])
+            )
+            start += len(own)
+        if self._site is None:
+            return predictions
         for features in windows:
             self.require_suitable(SignalKind.of(features))
-        diagnoses = self.diagnose(windows)
-        if self._site is None:
-            return [_built_in_opinion(diagnosis) for diagnosis in diagnoses]
         vectors = [self._site.layout.vector(features) for features in windows]
         outputs = self._run("site", [vector.reshape(1, -1) for vector in vectors])
-        return list(map(self._site.classify, windows, diagnoses, vectors, outputs))
-
-    def diagnose(self, windows: list[Features]) -> list[Diagnosis]:
-        """The portable head's view alone."""
-        nothing = np.empty((0, EVIDENCE_WIDTH), np.float32)
-        rows = [
-            w.evidence.rows.reshape(-1, EVIDENCE_WIDTH) if w.evidence else nothing for w in windows
-        ]
-        logits, diagnoses, start = self._run("portable", rows), [], 0
-        for features, own in zip(windows, rows, strict=True):
-            diagnoses.append(self._portable.diagnose(features, logits[start : start + len(own)]))
-            start += len(own)
-        return diagnoses
+        return list(map(self._site.refined, predictions, windows, vectors, outputs))
 
     def _run(self, head: str, pieces: list[Floats]) -> Floats:
         rows = pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
@@ -107,7 +105,7 @@ class Model:
             return rows
         outputs = self._runtimes[head].predict(rows)
         expected = (len(rows), self.bundle.networks[head].known_outputs.shape[1])
-        if outputs.shape != expected or not np.isfinite(outputs).all():
+        if outputs.shape != expected or not math.isfinite(sum(outputs.ravel().tolist())):
             raise ModelRejectedError(f"{self.id} gives non-finite or misshapen output")
         return outputs
 
@@ -120,8 +118,3 @@ class Model:
             return backend.open(network)
         except ModelRejectedError as error:
             raise ModelRejectedError(f"{origin}: {error}") from error
-
-
-def _built_in_opinion(diagnosis: Diagnosis) -> Opinion:
-    probabilities = dict(zip((*FAULTS, HEALTHY), diagnosis.distribution(), strict=True))
-    return Opinion(probabilities, bool(diagnosis.probabilities), diagnosis.findings)

@@ -1,11 +1,14 @@
-"""A model that serves on the CPU at once, and moves to the best accelerator when that is ready."""
+"""Serving models in batches: on the CPU at once, and on an accelerator when that is ready."""
 
 import logging
 import threading
+import time
+from collections import defaultdict
+from typing import NamedTuple
 
 from agent.features.window import Features
 from agent.models.model import Model
-from agent.models.site_head import Opinion
+from agent.models.prediction import Prediction
 from agent.runtimes.selection import Accelerators
 from firmware_bridge.errors import InputError, ModelRejectedError
 
@@ -47,18 +50,49 @@ class ServedModel:
         if self._given_up and self._accelerators.required:
             raise InputError(f"the configured runtime cannot serve {self.model.id}: {self.reason}")
 
-    def judge(self, windows: list[Features]) -> list[Opinion]:
+    def predict(self, windows: list[Features]) -> list[Prediction]:
         """Raises ModelRejectedError where the model, and not the accelerator, is at fault."""
         model = self.model
         try:
-            return model.judge(windows)
+            return model.predict(windows)
         except ModelRejectedError as error:
             if model is self._on_cpu:
                 raise
-            opinions = self._on_cpu.judge(windows)
+            predictions = self._on_cpu.predict(windows)
             self._give_up(f"{model.runtime_name} failed: {error}")
-            return opinions
+            return predictions
 
     def _give_up(self, reason: str) -> None:
         _log.error("%s runs on the CPU: %s", self.model.id, reason)
         self.model, self.reason, self._given_up = self._on_cpu, reason, True
+
+
+class Outcome(NamedTuple):
+    """A prediction for one window, or the reason why the model gave none."""
+
+    served: ServedModel
+    prediction: Prediction | None
+    failure: str = ""
+    spent_s: float = 0.0
+
+
+def predict_together(jobs: list[tuple[ServedModel, Features]]) -> list[Outcome]:
+    """Windows that share a model go through it as one batch."""
+    batches: dict[ServedModel, list[Features]] = defaultdict(list)
+    for served, features in jobs:
+        batches[served].append(features)
+    outcomes = {served: iter(_outcomes(served, batch)) for served, batch in batches.items()}
+    return [next(outcomes[served]) for served, _ in jobs]
+
+
+def _outcomes(served: ServedModel, batch: list[Features]) -> list[Outcome]:
+    started = time.perf_counter()
+    try:
+        predictions = served.predict(batch)
+    except ModelRejectedError as error:
+        if len(batch) == 1:
+            return [Outcome(served, None, str(error))]
+        # One asset's unsuitable signal must not cost the others their verdicts.
+        return [outcome for features in batch for outcome in _outcomes(served, [features])]
+    spent_s = (time.perf_counter() - started) / len(batch)
+    return [Outcome(served, prediction, spent_s=spent_s) for prediction in predictions]

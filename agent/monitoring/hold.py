@@ -3,8 +3,9 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from agent.findings import UNKNOWN, Finding
+from agent.messages.findings import BaselineEvidence, Finding, alarm_if
 from agent.settings import Delays
+from firmware_bridge.machine.faults import UNKNOWN
 
 
 @dataclass
@@ -37,11 +38,13 @@ class _Track:
 
     @property
     def is_change(self) -> bool:
-        return self.finding.evidence["kind"] in ("change", "growth")
+        return isinstance(self.finding.evidence, BaselineEvidence)
 
 
 class FindingHold:
     def __init__(self, delays: Delays) -> None:
+        self.standing: list[Finding] = []
+        """Worst first. A named fault says more than `unknown`, and ties go to the older."""
         self._delays = delays
         self._tracks: dict[tuple[str, str | None], _Track] = {}
 
@@ -64,12 +67,25 @@ class FindingHold:
             votes = delays.change_windows if track.is_change else delays.raise_windows
             lasting = not track.is_change or track.lasted_s >= delays.change_s
             track.standing.update(now is not None, votes, delays.clear_windows, lasting)
-            track.severe.update(now is not None and now.severe, votes, delays.clear_windows)
+            track.severe.update(
+                now is not None and now.severity == "alarm", votes, delays.clear_windows
+            )
             if not track.standing.closed and not any(track.standing.recent):
                 del self._tracks[key]
+        self._rank()
 
-    def standing(self) -> list[Finding]:
-        """Worst first; a named fault says more than `unknown`, and ties go to the older."""
+    def to_json(self) -> list[dict[str, Any]]:
+        return [asdict(t) | {"finding": _stored(t.finding)} for t in self._tracks.values()]
+
+    def restore(self, saved: list[dict[str, Any]]) -> None:
+        self._tracks = {}
+        for track in saved:
+            finding = Finding(severity=alarm_if(track["finding"]["severe"]), **track["finding"])
+            latches = Latch(**track["standing"]), Latch(**track["severe"])
+            self._tracks[finding.key] = _Track(finding, track["lasted_s"], *latches)
+        self._rank()
+
+    def _rank(self) -> None:
         tracks = [track for track in self._tracks.values() if track.standing.closed]
         tracks.sort(
             key=lambda t: (
@@ -78,16 +94,8 @@ class FindingHold:
                 not t.standing.in_majority,
             )
         )
-        return [track.finding._replace(severe=track.severe.closed) for track in tracks]
+        self.standing = [track.finding.graded(alarm_if(track.severe.closed)) for track in tracks]
 
-    def to_json(self) -> list[dict[str, Any]]:
-        return [asdict(t) | {"finding": t.finding._asdict()} for t in self._tracks.values()]
 
-    def restore(self, saved: list[dict[str, Any]]) -> None:
-        tracks = [
-            _Track(
-                Finding(**t["finding"]), t["lasted_s"], Latch(**t["standing"]), Latch(**t["severe"])
-            )
-            for t in saved
-        ]
-        self._tracks = {track.finding.key: track for track in tracks}
+def _stored(finding: Finding) -> dict[str, Any]:
+    return finding.model_dump(exclude={"severity"}) | {"severe": finding.severity == "alarm"}

@@ -6,8 +6,7 @@ from itertools import chain
 
 from agent.features.evidence import fastest_fault_order
 from agent.models.model import Model
-from agent.monitoring.monitor import Assessment, Monitor
-from agent.monitoring.verdict import State
+from agent.monitoring.monitor import Monitor, Result
 from agent.monitoring.windows import can_be_judged, window_length
 from agent.settings import AssetSettings
 from firmware_bridge.errors import InputError, ModelRejectedError
@@ -17,13 +16,7 @@ from firmware_bridge.recordings.snapshots import read_snapshots
 from firmware_bridge.samples import Block
 from firmware_bridge.tables.table import Entry
 
-_LEAST_TO_MOST_TELLING = (
-    State.STOPPED,
-    State.HEALTHY,
-    State.SENSOR_FAULT,
-    State.WARNING,
-    State.ALARM,
-)
+_LEAST_TO_MOST_TELLING = ("stopped", "healthy", "sensor_fault", "warning", "alarm")
 
 
 def asset_of(entry: Entry) -> AssetSettings:
@@ -40,7 +33,9 @@ def require_judgeable(recording: Recording) -> None:
         )
 
 
-def assess(monitor: Monitor, recording: Recording, delay_samples: int = 0) -> Iterator[Assessment]:
+def judge_recording(
+    monitor: Monitor, recording: Recording, delay_samples: int = 0
+) -> Iterator[Result]:
     """Raises InputError, naming the file."""
     require_judgeable(recording)
     if site := monitor.model.card.site:
@@ -55,8 +50,8 @@ def assess(monitor: Monitor, recording: Recording, delay_samples: int = 0) -> It
         raise InputError(f"{recording.path}: {error}") from error
 
 
-def assess_entry(entry: Entry, model: Model) -> Iterator[Assessment]:
-    return assess(Monitor(asset_of(entry), model, learns=False), open_recording(entry))
+def judge_entry(entry: Entry, model: Model) -> Iterator[Result]:
+    return judge_recording(Monitor(asset_of(entry), model, learns=False), open_recording(entry))
 
 
 def judge_recordings(
@@ -65,7 +60,7 @@ def judge_recordings(
     asset: AssetSettings,
     model: Model,
     healthy: list[Entry],
-) -> tuple[Assessment, Recording]:
+) -> tuple[Result, Recording]:
     """The agent's worst verdict on `count` like recordings in turn, and the one that gave it.
 
     `healthy` recordings are the baseline.
@@ -77,9 +72,9 @@ def judge_recordings(
     monitor.baseline.settle()
     trained_names = model.card.site.channel_names if model.card.site else ()
     judged = (
-        (assessment, recording)
+        (result, recording)
         for recording in (one.ordered_like(trained_names) for one in chain([first], recordings))
-        for assessment in assess(monitor, recording)
+        for result in judge_recording(monitor, recording)
     )
     _, (worst, recording) = max(
         enumerate(judged),
@@ -108,26 +103,24 @@ def _teach(monitor: Monitor, entry: Entry, channel_names: tuple[str, ...]) -> No
     load_pct = None if asset.load_pct is None else entry.load_pct
     own = asset.model_copy(update={"rpm": entry.rpm or asset.rpm, "load_pct": load_pct})
     recording = open_recording(entry).ordered_like(channel_names)
-    for assessment in assess(Monitor(own, monitor.model, learns=False), recording):
-        reading = assessment.reading
-        if problem := reading.sensor_problem:
+    for result in judge_recording(Monitor(own, monitor.model, learns=False), recording):
+        if problem := result.window.sensor_problem:
             raise InputError(f"{entry.file} cannot serve as a baseline: {problem}")
-        if assessment.verdict.state is not State.STOPPED:
-            monitor.baseline.teach(reading.observation)
+        if result.verdict.state != "stopped":
+            monitor.baseline.teach(result.window)
 
 
 def _require_grounds(
-    worst: Assessment, recording: Recording, monitor: Monitor, given_baseline: bool
+    worst: Result, recording: Recording, monitor: Monitor, given_baseline: bool
 ) -> None:
-    reading = worst.reading
-    point = reading.observation.point
+    point = worst.window.point
     if given_baseline and not monitor.baseline.knows_sensor(point):
         raise InputError(
             f"the baseline has no recording like {recording.path}, with {point.channels} "
             f"channel(s) at {point.sample_rate_hz:g} Hz; record both alike"
         )
     compared = given_baseline or monitor.model.card.site
-    if compared or worst.verdict.state is not State.HEALTHY or not point.rpm:
+    if compared or worst.verdict.state != "healthy" or not point.rpm:
         return
     needed_hz = 2 * fastest_fault_hz(monitor.asset, point.rpm)
     if point.sample_rate_hz < needed_hz:
@@ -135,24 +128,24 @@ def _require_grounds(
             f"{recording.path} cannot show a fault at a rate of {point.sample_rate_hz:g} Hz: at "
             f"{point.rpm:g} rpm that takes over {needed_hz:.0f} Hz; check the rate and the speed"
         )
-    if not reading.resolves_faults:
+    if worst.window.features.evidence is None:
+        turns = worst.window.block.duration_s * point.rpm / 60
         raise InputError(
-            f"{recording.path} is too short to judge: it holds "
-            f"{reading.duration_s * point.rpm / 60:.1f} shaft turns, and naming a fault needs "
-            "about 10; record for longer, or give a baseline"
+            f"{recording.path} is too short to judge: it holds {turns:.1f} shaft turns, and naming "
+            "a fault needs about 10; record for longer, or give a baseline"
         )
 
 
 def fastest_fault_hz(asset: AssetSettings, rpm: float) -> float:
-    """Of the impacts that the drive train can have, or else of misalignment."""
+    """The rate of the fastest impacts that the machine can have, and at least twice its speed."""
     return max(2.0, fastest_fault_order(Kinematics.of(asset))) * rpm / 60
 
 
-def replay_life(entry: Entry, monitor: Monitor) -> Iterator[tuple[float, Assessment]]:
+def replay_life(entry: Entry, monitor: Monitor) -> Iterator[tuple[float, Result]]:
     """The age and the verdict at each snapshot, from its past alone."""
     if entry.interval_s is None:
         raise InputError(f"{entry.file} has no interval_s; a table of lives needs that column")
     for number, snapshot in enumerate(read_snapshots(entry)):
         age_s = number * entry.interval_s
-        *_, last = assess(monitor, snapshot, round(age_s * snapshot.sample_rate_hz))
+        *_, last = judge_recording(monitor, snapshot, round(age_s * snapshot.sample_rate_hz))
         yield age_s, last

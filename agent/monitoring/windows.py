@@ -1,19 +1,30 @@
 """Cutting a stream into windows, in the same places however it arrives."""
 
 import math
+import sys
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
 from agent.features.frames import FRAME_SAMPLES
+from agent.features.sensor_check import Extremes
+from agent.settings import AssetSettings, Trigger
+from firmware_bridge.drivers.byte_streams import SILENCE_S
+from firmware_bridge.errors import InputError
 from firmware_bridge.machine.kinematics import Kinematics
+from firmware_bridge.recordings.columns import MIN_SIGNAL_SAMPLES
 from firmware_bridge.samples import Block, Floats
 
+# One second resolves lines 1 Hz apart, and ten turns resolve a tenth of a shaft order.
 SHORTEST_WINDOW_S = 1.0
-LONGEST_WINDOW_S = 120.0
 WINDOW_TURNS = 10
+# This bounds the memory of a window, and the wait for a verdict.
+LONGEST_WINDOW_S = 120.0
 
 
+@lru_cache(maxsize=64)
 def window_length(
     sample_rate_hz: float, rpm: float | None = None, kinematics: Kinematics | None = None
 ) -> int:
@@ -56,13 +67,16 @@ class Windower:
                     )
                     if taken >= block.samples.shape[1]:
                         return
-                self._length = self._length_at(block.sample_rate_hz)
+                # A stroke is one window however long it is, so only `finish` ends it.
+                self._length = (
+                    sys.maxsize if block.is_stroke else self._length_at(block.sample_rate_hz)
+                )
             piece = block.samples[:, taken : taken + self._length - self._held]
             self._pieces.append(piece)
             self._held += piece.shape[1]
             taken += piece.shape[1]
             if self._held == self._length:
-                yield self._take(block.sample_rate_hz, block.first_sample + taken)
+                yield self._take(block, block.first_sample + taken)
 
     @property
     def next_end_sample(self) -> int:
@@ -76,7 +90,7 @@ class Windower:
         """End a snapshot or recording. One that was shorter than a window is one window."""
         last = self._last
         if last and not self._run_has_window and can_be_judged(self._held, last.sample_rate_hz):
-            yield self._take(last.sample_rate_hz, last.end_sample)
+            yield self._take(last, last.end_sample)
         self.discard()
 
     def discard(self) -> None:
@@ -87,11 +101,128 @@ class Windower:
     def _drop_pieces(self) -> None:
         self._pieces, self._held, self._last, self._run_has_window = [], 0, None, False
 
-    def _take(self, sample_rate_hz: float, end_sample: int) -> Block:
+    def _take(self, last: Block, end_sample: int) -> Block:
         pieces = self._pieces
         samples = pieces[0] if len(pieces) == 1 else np.concatenate(pieces, axis=1)
-        window = Block(samples, sample_rate_hz, end_sample - self._held)
+        window = Block(samples, last.sample_rate_hz, end_sample - self._held, 0, last.is_stroke)
         self._pieces, self._held, self._run_has_window = [], 0, True
         if self._every_s:
             self._due_s = window.start_s + self._every_s
         return window
+
+
+@dataclass
+class _Stroke:
+    start: int
+    last_active: int
+    finished: bool
+    """It was given out early for being overlong, or its start was missed and it never will be."""
+
+
+class StrokeWindower:
+    """One window for each stroke of an actuator."""
+
+    def __init__(self, trigger: Trigger) -> None:
+        self._trigger = trigger
+        self._blocks: list[Block] = []
+        self._run_start = 0
+        self._stroke: _Stroke | None = None
+
+    def push(self, block: Block) -> Iterator[Block]:
+        trigger = self._trigger
+        if len(block.samples) <= max(trigger.channel, trigger.trigger_only):
+            raise InputError(
+                f"the trigger is on channel {trigger.channel}, but the source has only "
+                f"{len(block.samples)} channel(s), counted from 0"
+            )
+        if not (self._blocks and block.follows(self._blocks[-1])):
+            self.discard()
+            self._run_start = block.first_sample
+        self._blocks.append(block)
+        quiet = max(1, round(trigger.quiet_s * block.sample_rate_hz))
+        departures = np.abs(block.samples[trigger.channel] - trigger.rest)
+        active = np.flatnonzero(departures >= trigger.level) + block.first_sample
+        for burst in np.split(active, np.flatnonzero(np.diff(active) > quiet) + 1):
+            if len(burst):
+                yield from self._close_if_over(int(burst[0]), quiet)
+                first = int(burst[0])
+                self._stroke = self._stroke or _Stroke(first, first, first == self._run_start)
+                self._stroke.last_active = int(burst[-1])
+        yield from self._close_if_over(block.end_sample, quiet)
+        stroke = self._stroke
+        needed = stroke.start if stroke and not stroke.finished else block.end_sample
+        while self._blocks[0].end_sample < needed - self._samples(trigger.before_s):
+            del self._blocks[0]
+
+    @property
+    def next_end_sample(self) -> int:
+        """Any sample may end a stroke."""
+        return 0
+
+    def finish(self) -> Iterator[Block]:
+        """A stroke that the stream's end has cut is no window."""
+        self.discard()
+        return iter(())
+
+    def discard(self) -> None:
+        self._blocks, self._stroke = [], None
+
+    def _close_if_over(self, now: int, quiet: int) -> Iterator[Block]:
+        stroke = self._stroke
+        if stroke is None:
+            return
+        limit = stroke.start + self._samples(self._trigger.longest_s)
+        ended = now - stroke.last_active > quiet
+        if (ended or now >= limit) and not stroke.finished:
+            stroke.finished = True
+            start = max(self._run_start, stroke.start - self._samples(self._trigger.before_s))
+            stop = min(stroke.last_active + 1 + quiet, limit)
+            if stop - start >= MIN_SIGNAL_SAMPLES:
+                yield self._cut(start, stop)
+        if ended:
+            self._stroke = None
+
+    def _cut(self, start: int, stop: int) -> Block:
+        first = self._blocks[0]
+        samples = np.concatenate([block.samples for block in self._blocks], axis=1)
+        samples = samples[:, start - first.first_sample : stop - first.first_sample]
+        if self._trigger.trigger_only:
+            samples = np.delete(samples, self._trigger.channel, axis=0)
+        return Block(samples, first.sample_rate_hz, start, is_stroke=True)
+
+    def _samples(self, duration_s: float) -> int:
+        return round(duration_s * self._blocks[-1].sample_rate_hz)
+
+
+# Windows that come at least this often are checked soon enough by themselves.
+_PROMPT_S = 2.0
+
+
+class SignalWatch:
+    """Notices within seconds that a signal is unusable, however far apart its windows are."""
+
+    def __init__(self, asset: AssetSettings) -> None:
+        self.problem: str | None = None
+        self.since_window_s = 0.0
+        """How much signal has come since the last whole window."""
+        self._asset = asset
+        self._seconds = Windower(window_length)
+        self._every_s = 0.0
+
+    def see(self, block: Block, window_s: float) -> None:
+        asset = self._asset
+        self.since_window_s += block.duration_s
+        self._every_s = max(window_s, asset.snapshot_every_s or 0)
+        if self._every_s <= _PROMPT_S and not asset.trigger:
+            self.problem = None
+            return
+        pulses = asset.tachometer and asset.tachometer.channel
+        for second in self._seconds.push(block):
+            rows = [n for n in range(len(second.samples)) if n != pulses]
+            extremes = Extremes(second.samples[rows], second.sample_rate_hz)
+            # Between strokes, a flat line is what a sound sensor gives.
+            self.problem = extremes.garbled() or (None if asset.trigger else extremes.dead())
+
+    @property
+    def is_starved(self) -> bool:
+        return not self._asset.trigger and self.since_window_s > 2 * self._every_s + SILENCE_S

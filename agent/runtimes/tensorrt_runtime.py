@@ -1,25 +1,79 @@
-"""Running TensorRT engines, for versions 10.3 to 11."""
+"""Building TensorRT engines from ONNX, keeping them on disk and running them (10.3 to 11)."""
 
+import ctypes
+import hashlib
+import logging
 import weakref
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from agent.runtimes.contract import Network, Runtime, checked
-from agent.runtimes.cuda import Cuda, MirroredBuffer
-from agent.runtimes.tensorrt_engines import (
-    MOST_ROWS,
-    EngineCache,
-    build_engine,
-    has_half_precision,
-    logger_of,
-)
-from firmware_bridge.errors import ModelRejectedError
+from firmware_bridge.atomic_file import write_atomically
+from firmware_bridge.errors import InputError, ModelRejectedError
 from firmware_bridge.samples import Floats
 
 _OLDEST_VERSION = (10, 3)
+
+MOST_ROWS = 256
+
+_log = logging.getLogger(__name__)
+_USUAL_ROWS = 8
+_WORKSPACE_BYTES = 256 * 2**20
+_ENGINES_KEPT = 32
+_DIGEST_BYTES = 32
+
+
+class Cuda:
+    """The few CUDA calls that TensorRT needs. Every method raises ModelRejectedError."""
+
+    def __init__(self) -> None:
+        try:
+            from cuda.bindings import runtime
+        except ImportError as error:
+            raise ModelRejectedError(
+                "cuda-python is missing; install the release that matches this device's CUDA"
+            ) from error
+        self._runtime = runtime
+        properties = self.call("cudaGetDeviceProperties", 0)
+        self.gpu = f"{properties.name.decode()} sm{properties.major}{properties.minor}"
+
+    def call(self, name: str, *arguments: object) -> Any:
+        try:
+            status, *results = getattr(self._runtime, name)(*arguments)
+        except RuntimeError as error:  # the driver's library is not there
+            raise ModelRejectedError(f"{name} failed: {error}") from error
+        if status != self._runtime.cudaError_t.cudaSuccess:
+            raise ModelRejectedError(f"{name} failed: {status.name}")
+        return results[0] if results else None
+
+    def copy(self, buffer: "MirroredBuffer", rows: int, to_device: bool, stream: object) -> None:
+        kinds = self._runtime.cudaMemcpyKind
+        host, device = buffer.host.ctypes.data, buffer.device_address
+        ends = (device, host) if to_device else (host, device)
+        kind = kinds.cudaMemcpyHostToDevice if to_device else kinds.cudaMemcpyDeviceToHost
+        self.call("cudaMemcpyAsync", *ends, buffer.host[:rows].nbytes, kind, stream)
+
+    def release(self, name: str, handle: object) -> None:
+        """Never raises: after a GPU error, freeing fails too."""
+        getattr(self._runtime, name)(handle)
+
+
+class MirroredBuffer:
+    """A float32 matrix in pinned host memory, and as much on the GPU; `resources` frees both."""
+
+    def __init__(self, cuda: Cuda, shape: tuple[int, int], resources: ExitStack) -> None:
+        count = shape[0] * shape[1]
+        host_address = int(cuda.call("cudaMallocHost", 4 * count))
+        resources.callback(cuda.release, "cudaFreeHost", host_address)
+        self.device_address = int(cuda.call("cudaMalloc", 4 * count))
+        resources.callback(cuda.release, "cudaFree", self.device_address)
+        memory = (ctypes.c_float * count).from_address(host_address)
+        self.host: Floats = np.ctypeslib.as_array(memory).reshape(shape)
 
 
 class TensorRtBackend:
@@ -109,3 +163,75 @@ def _require(result: Any, action: str) -> Any:
     if result is None or result is False:
         raise ModelRejectedError(f"TensorRT could not {action}")
     return result
+
+
+@cache
+def logger_of(trt: Any) -> Any:
+    """TensorRT takes one logger per process, and ignores any other."""
+    return trt.Logger(trt.Logger.ERROR)
+
+
+def has_half_precision(trt: Any) -> bool:
+    """From version 11 on, precision has to be in the graph, and ours is float32."""
+    return hasattr(trt.BuilderFlag, "FP16")
+
+
+def build_engine(
+    trt: Any, graph: bytes, half: bool, configure: Callable[[Any], object] = lambda _: None
+) -> bytes:
+    """Raises ModelRejectedError with TensorRT's reasons."""
+    builder = trt.Builder(logger_of(trt))
+    # The FP16 flag is allowed only where the builder may choose the types itself.
+    flags = 0 if half else 1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED)
+    network = builder.create_network(flags)
+    parser = trt.OnnxParser(network, logger_of(trt))
+    if not parser.parse(graph):
+        reasons = "; ".join(str(parser.get_error(n)) for n in range(parser.num_errors))
+        raise ModelRejectedError(f"TensorRT cannot parse it: {reasons}")
+    config = builder.create_builder_config()
+    config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, _WORKSPACE_BYTES)
+    if half:
+        config.set_flag(trt.BuilderFlag.FP16)
+    else:
+        config.clear_flag(trt.BuilderFlag.TF32)  # on by default, and no more exact than FP16
+    tensor, profile = network.get_input(0), builder.create_optimization_profile()
+    shapes = [(rows, tensor.shape[1]) for rows in (1, _USUAL_ROWS, MOST_ROWS)]
+    profile.set_shape(tensor.name, *shapes)
+    config.add_optimization_profile(profile)
+    configure(config)
+    plan = builder.build_serialized_network(network, config)
+    if plan is None:
+        raise ModelRejectedError("TensorRT could not build an engine")
+    return bytes(plan)
+
+
+class EngineCache:
+    """TensorRT does not check an engine for damage, so each is stored behind its digest."""
+
+    def __init__(self, folder: Path, platform: str) -> None:
+        """`platform` names the TensorRT version and the GPU."""
+        self._folder = folder
+        self._platform = platform
+
+    def load(self, graph: bytes, half: bool) -> bytes | None:
+        with suppress(OSError):
+            path = self._path(graph, half)
+            stored = path.read_bytes()
+            if hashlib.sha256(stored[_DIGEST_BYTES:]).digest() == stored[:_DIGEST_BYTES]:
+                path.touch()
+                return stored[_DIGEST_BYTES:]
+        return None
+
+    def store(self, graph: bytes, half: bool, plan: bytes) -> None:
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            write_atomically(self._path(graph, half), hashlib.sha256(plan).digest() + plan)
+            by_use = sorted(self._folder.glob("*.engine"), key=lambda path: path.stat().st_mtime)
+            for unused in by_use[:-_ENGINES_KEPT]:
+                unused.unlink()
+        except (OSError, InputError) as error:
+            _log.warning("cannot keep the TensorRT engine for the next start: %s", error)
+
+    def _path(self, graph: bytes, half: bool) -> Path:
+        key = hashlib.sha256(graph + f"{self._platform} {half} {MOST_ROWS}".encode()).hexdigest()
+        return self._folder / f"{key[:32]}.engine"

@@ -1,30 +1,81 @@
 """Which model serves each asset: switching, probation, shadows and going back."""
 
-import time
-from collections import defaultdict
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 from weakref import WeakValueDictionary
 
+from pydantic import NonNegativeFloat, NonNegativeInt
+
 from agent.features.window import Features
+from agent.messages.base import Name
+from agent.messages.device import Deployed, Shadow
 from agent.models.bundle import Bundle, read_bundle
 from agent.models.model import Model, SignalKind
-from agent.models.served_model import ServedModel
-from agent.models.site_head import Opinion
+from agent.models.prediction import Prediction
+from agent.models.served_model import Outcome, ServedModel
 from agent.runtimes.selection import Accelerators
 from agent.state_folder import StateFolder
 from agent.updates.ledger import Ledger, Pushed
 from agent.updates.reporter import Reporter
-from agent.updates.settings import UpdateSettings
-from agent.updates.slot import Slot, Trial
 from firmware_bridge.errors import ModelRejectedError, OrderRefusedError
+from firmware_bridge.machine.faults import tied_fault
+from firmware_bridge.settings import LocalPath, Settings
 
 CONFIGURED = "configured"
 MOST_CRASHES = 3
 
 _MODELS_KEPT = 5
 
-Outcome = tuple[Model, Opinion] | ModelRejectedError
+
+# A model must leave time for the features and other assets. One slow window may be a hiccup.
+_MOST_OF_REAL_TIME = 0.5
+_SLOW_WINDOWS = 3
+
+
+class UpdateSettings(Settings):
+    trusted_keys: tuple[LocalPath, ...] = ()
+    groups: tuple[Name, ...] = ()
+    probation_s: NonNegativeFloat = 600.0
+    probation_windows: NonNegativeInt = 30
+
+
+@dataclass
+class Trial:
+    """A model on probation or in the shadow, since the agent last started."""
+
+    windows: int = 0
+    signal_s: float = 0.0
+    agreeing_windows: int = 0
+    slow_windows: int = 0
+
+    def count(self, features: Features, spent_s: float) -> None:
+        duration_s = features.spectrum.duration_s
+        self.windows += 1
+        self.signal_s += duration_s
+        too_slow = spent_s > _MOST_OF_REAL_TIME * duration_s
+        self.slow_windows = self.slow_windows + 1 if too_slow else 0
+
+    def compare(self, own: Prediction, active: Prediction) -> None:
+        """Across models with other classes, `inner_race_007` agrees with `inner_race`."""
+        labels = (own.label, active.label)
+        same_depth = all(
+            label in own.probabilities and label in active.probabilities for label in labels
+        )
+        families = {label if same_depth else tied_fault(label) or label for label in labels}
+        self.agreeing_windows += len(families) == 1
+
+    @property
+    def cannot_keep_up(self) -> bool:
+        return self.slow_windows >= _SLOW_WINDOWS
+
+
+@dataclass
+class Slot:
+    active: ServedModel
+    probation: Trial | None = None
+    shadow: ServedModel | None = None
+    shadowing: Trial | None = None
+    signal: SignalKind | None = None
 
 
 class Deployment:
@@ -51,17 +102,35 @@ class Deployment:
         if any(record.history or record.shadow for record in self.ledger.records.assets.values()):
             self.ledger.save()
 
-    def judge(self, jobs: list[tuple[str, Features]]) -> list[Outcome]:
-        """Assets that share a model are judged in one batch."""
-        batches: dict[ServedModel, list[int]] = defaultdict(list)
-        for number, (asset, _) in enumerate(jobs):
-            batches[self.slots[asset].active].append(number)
-        outcomes: dict[int, Outcome] = {}
-        for served, numbers in batches.items():
-            outcomes |= zip(
-                numbers, self._judge_with(served, [jobs[n] for n in numbers]), strict=True
-            )
-        return [outcomes[number] for number in range(len(jobs))]
+    def note_outcome(self, asset: str, features: Features, outcome: Outcome) -> None:
+        """Of the active model. One on probation is rolled back if it fails or is too slow."""
+        slot, record, settings = self.slots[asset], self.ledger.of(asset), self._settings
+        if outcome.prediction:
+            slot.signal = SignalKind.of(features)
+        trial = slot.probation
+        if trial is None or outcome.served is not slot.active:
+            return
+        trial.count(features, outcome.spent_s)
+        if outcome.prediction is None:
+            self._roll_back(asset, outcome.failure)
+        elif trial.cannot_keep_up:
+            self._roll_back(asset, f"it cannot keep up: {outcome.spent_s:.2g} s for a window")
+        elif trial.windows >= settings.probation_windows and trial.signal_s >= settings.probation_s:
+            record.on_probation, slot.probation = False, None
+            self.ledger.save()
+            self.reporter.step(record.history[-1].order, "confirmed", assets=[asset])
+
+    def note_shadow_outcome(
+        self, asset: str, features: Features, outcome: Outcome, active: Prediction
+    ) -> None:
+        trial = self.slots[asset].shadowing
+        if trial is None or outcome.prediction is None:
+            self._end_shadow(asset, outcome.failure)
+            return
+        trial.count(features, outcome.spent_s)
+        trial.compare(outcome.prediction, active)
+        if trial.cannot_keep_up:
+            self._end_shadow(asset, "it cannot keep up")
 
     def install(self, served: ServedModel, assets: list[str], order_id: str, shadow: bool) -> None:
         """Call inside `ledger.changing()`, and `apply` after it."""
@@ -107,21 +176,19 @@ class Deployment:
         if any(slot.probation or slot.shadow for slot in self.slots.values()):
             self.ledger.save()
 
-    def summary(self) -> dict[str, Any]:
-        return {asset: self._summary_of(asset, slot) for asset, slot in self.slots.items()}
-
-    def _summary_of(self, asset: str, slot: Slot) -> dict[str, Any]:
-        trial, shadow = slot.shadowing, None
-        if slot.shadow and trial:
-            agreement = round(trial.agreeing_windows / trial.windows, 4) if trial.windows else None
-            shadow = {
-                "model": slot.shadow.model.id,
-                "windows": trial.windows,
-                "agreement": agreement,
-            }
-        earlier = [CONFIGURED, *(pushed.model_id for pushed in self.ledger.of(asset).history)][:-1]
-        fields = {"model": slot.active.model.id, "on_probation": slot.probation is not None}
-        return fields | {"earlier": earlier, "shadow": shadow}
+    def summary(self, asset: str) -> Deployed:
+        slot, shadow = self.slots[asset], None
+        if slot.shadow and (trial := slot.shadowing):
+            agreement = trial.agreeing_windows / trial.windows if trial.windows else None
+            shadow = Shadow(model=slot.shadow.model.id, windows=trial.windows, agreement=agreement)
+        return Deployed(
+            model=slot.active.model.id,
+            on_probation=slot.probation is not None,
+            earlier=[CONFIGURED, *(pushed.model_id for pushed in self.ledger.of(asset).history)][
+                :-1
+            ],
+            shadow=shadow,
+        )
 
     def _resume(self, asset: str, configured: str) -> None:
         record = self.ledger.of(asset)
@@ -137,52 +204,6 @@ class Deployment:
             else:
                 self._roll_back(asset, reason)
         self.apply(asset)
-
-    def _judge_with(self, served: ServedModel, jobs: list[tuple[str, Features]]) -> list[Outcome]:
-        started = time.perf_counter()
-        try:
-            opinions = served.judge([features for _, features in jobs])
-        except ModelRejectedError as error:
-            if len(jobs) > 1:
-                return [outcome for job in jobs for outcome in self.judge([job])]
-            asset = jobs[0][0]
-            if not (self.slots[asset].probation and self.ledger.of(asset).history):
-                return [error]
-            self._roll_back(asset, str(error))
-            return self.judge(jobs)  # the same window, so that none is missed
-        spent_s, model = time.perf_counter() - started, served.model
-        for (asset, features), opinion in zip(jobs, opinions, strict=True):
-            self.slots[asset].signal = SignalKind.of(features)
-            self._follow_probation(asset, features, spent_s / len(jobs))
-            self._follow_shadow(asset, features, opinion)
-        return [(model, opinion) for opinion in opinions]
-
-    def _follow_probation(self, asset: str, features: Features, spent_s: float) -> None:
-        trial, settings = self.slots[asset].probation, self._settings
-        if trial is None:
-            return
-        trial.count(features, spent_s)
-        if trial.cannot_keep_up:
-            self._roll_back(asset, f"it cannot keep up: {spent_s:.2g} s for a window")
-        elif trial.windows >= settings.probation_windows and trial.signal_s >= settings.probation_s:
-            record = self.ledger.of(asset)
-            record.on_probation, self.slots[asset].probation = False, None
-            self.ledger.save()
-            self.reporter.step(record.history[-1].order, "confirmed", assets=[asset])
-
-    def _follow_shadow(self, asset: str, features: Features, active: Opinion) -> None:
-        slot, started = self.slots[asset], time.perf_counter()
-        if slot.shadow is None or slot.shadowing is None:
-            return
-        try:
-            (opinion,) = slot.shadow.judge([features])
-        except ModelRejectedError as error:
-            self._end_shadow(asset, str(error))
-            return
-        slot.shadowing.count(features, time.perf_counter() - started)
-        slot.shadowing.compare(opinion, active)
-        if slot.shadowing.cannot_keep_up:
-            self._end_shadow(asset, "it cannot keep up")
 
     def _roll_back(self, asset: str, reason: str) -> None:
         """Goes ahead even if it cannot be saved; after a restart the model would fail again."""

@@ -2,11 +2,11 @@
 
 import logging
 import time
+from typing import Any
 
-from agent import payloads
-from agent.delivery.message_store import Lane
 from agent.delivery.outbox import Outbox
-from agent.delivery.topics import topic
+from agent.messages.base import new_id
+from agent.messages.device import Deployed, LatestStep, Step, StepName, Update
 
 _log = logging.getLogger(__name__)
 
@@ -16,43 +16,45 @@ _PROGRESS_EVERY_S = 10.0
 
 class Reporter:
     def __init__(self, device: str, groups: tuple[str, ...], outbox: Outbox) -> None:
-        self.session = payloads.new_id()
+        self.session = new_id()
         self._device = device
         self._groups = groups
         self._outbox = outbox
-        self._orders: dict[str, payloads.Payload] = {}
-        self._summary: payloads.Payload | None = None
+        self._orders: dict[str, LatestStep] = {}
+        self._summary: Update | None = None
         self._summary_at = 0.0
 
-    def step(self, order_id: str, step: str, reason: str | None = None, **details: object) -> None:
+    def step(
+        self, order_id: str, step: StepName, reason: str | None = None, **details: Any
+    ) -> None:
         _log.info("order %s: %s", order_id, ": ".join(filter(None, [step, reason])))
-        fields = {"step": step, "reason": reason and reason[:500], **details}
-        message = self._header("step") | {"id": payloads.new_id(), "order": order_id} | fields
-        self._outbox.put(Lane.EVENTS, topic(self._device, "step"), payloads.encode(message))
+        progress = LatestStep(step=step, reason=reason and reason[:500], **details)
+        self._outbox.send(
+            Step(
+                time=time.time(), device=self._device, id=new_id(), order=order_id, **vars(progress)
+            )
+        )
         # A replay is refused, but that does not undo what the order did the first time.
-        if not (step == "refused" and self._orders.get(order_id, {}).get("done")):
+        if not (step == "refused" and order_id in self._orders and self._orders[order_id].done):
             self._orders.pop(order_id, None)
-            self._orders[order_id] = fields | {"done": step not in ("downloading", "checking")}
-            self._orders = dict(list(self._orders.items())[-_ORDERS_REMEMBERED:])
+            self._orders = dict([*self._orders.items(), (order_id, progress)][-_ORDERS_REMEMBERED:])
         self._summary_at = 0.0
 
     @property
     def summary_is_due(self) -> bool:
         return time.monotonic() >= self._summary_at
 
-    def summarise(self, assets: payloads.Payload, last_number: int) -> None:
+    def summarise(self, assets: dict[str, Deployed], last_number: int) -> None:
         self._summary_at = time.monotonic() + _PROGRESS_EVERY_S
-        summary = {
-            "session": self.session,
-            "groups": self._groups,
-            "last_number": last_number,
-            "assets": assets,
-            "orders": dict(self._orders),
-        }
+        summary = Update(
+            time=0,
+            device=self._device,
+            session=self.session,
+            groups=self._groups,
+            last_number=last_number,
+            assets=assets,
+            orders=self._orders,
+        )
         if summary != self._summary:
             self._summary = summary
-            payload = payloads.encode(self._header("update") | summary)
-            self._outbox.set_state(topic(self._device, "update"), payload)
-
-    def _header(self, kind: str) -> payloads.Payload:
-        return payloads.header(kind, time.time(), self._device)
+            self._outbox.send(Update(**vars(summary) | {"time": time.time()}))

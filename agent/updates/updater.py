@@ -5,34 +5,44 @@ import queue
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from typing import Protocol
+
+from typing_extensions import assert_never
 
 from agent.delivery.connection import Incoming
 from agent.delivery.link import BrokerLink
+from agent.messages.orders import (
+    MAX_ORDER_BYTES,
+    PIECE_BYTES,
+    Order,
+    order_id,
+    order_topic_of,
+)
 from agent.models.bundle import MAX_BUNDLE_BYTES, parse_bundle
 from agent.models.model import Model
 from agent.models.served_model import ServedModel
 from agent.runtimes.selection import Accelerators
-from agent.updates.deployment import MOST_CRASHES, Deployment
-from agent.updates.download import Download
-from agent.updates.order import (
-    MAX_ORDER_BYTES,
-    PIECE_BYTES,
-    Order,
-    load_public_key,
-    open_order,
-    order_id,
-)
-from agent.updates.settings import UpdateSettings
+from agent.updates.deployment import MOST_CRASHES, Deployment, UpdateSettings
+from agent.updates.verification import Download, load_public_key, open_order
 from firmware_bridge.errors import GearwatchError, OrderRefusedError
 
 _MAIL_KEPT = 1000
 _REFUSALS_A_MINUTE = 30
 _LONGEST_CHECK_S = 1800.0
-_ORDER_TOPIC_LEVELS = 4
+
+
+class Commanded(Protocol):
+    """An asset, as an order sees it. Methods may raise GearwatchError."""
+
+    def repaired(self) -> None: ...
+
+    def mute(self, duration_s: float) -> None: ...
+
+    def capture(self, order_id: str, stored_id: str | None) -> None: ...
 
 
 @dataclass
@@ -52,16 +62,16 @@ class Updater:
         settings: UpdateSettings,
         deployment: Deployment,
         link: BrokerLink,
-        obey: Callable[[Order, str, list[str]], None],
+        assets: Mapping[str, Commanded],
     ) -> None:
-        """`obey` does all but model orders, given their id and assets. Raises InputError."""
+        """Raises InputError."""
         self._device = device
         self._groups = settings.groups
         self._keys = [load_public_key(path) for path in settings.trusted_keys]
         self._deployment = deployment
         self._ledger, self._reporter = deployment.ledger, deployment.reporter
         self._link = link
-        self._obey = obey
+        self._assets = assets
         self._mail: queue.Queue[Incoming] = queue.Queue(_MAIL_KEPT)
         self._jobs: dict[str, _Job] = {}
         self._seen: deque[str] = deque(maxlen=256)
@@ -83,9 +93,9 @@ class Updater:
         """On the monitoring thread, between windows. It never waits."""
         for _ in range(self._mail.qsize()):
             incoming = self._mail.get_nowait()
-            if incoming.topic.count("/") < _ORDER_TOPIC_LEVELS:
+            if incoming.topic == order_topic_of(incoming.topic):
                 self._take_order(incoming)
-            elif job := self._jobs.get(incoming.topic.rpartition("/")[0]):
+            elif job := self._jobs.get(order_topic_of(incoming.topic)):
                 with self._refusing(job):
                     job.download.offer(incoming.topic, incoming.payload)
         for job in list(self._jobs.values()):
@@ -95,7 +105,8 @@ class Updater:
         if self._reporter.summary_is_due:
             records = self._ledger.records.assets.values()
             last_number = max((n for record in records for n in record.numbers.values()), default=0)
-            self._reporter.summarise(self._deployment.summary(), last_number)
+            assets = {asset: self._deployment.summary(asset) for asset in self._deployment.slots}
+            self._reporter.summarise(assets, last_number)
 
     def _take_order(self, incoming: Incoming) -> None:
         identifier = order_id(incoming.payload)
@@ -108,11 +119,7 @@ class Updater:
             order = open_order(incoming.payload, self._keys)
             if self._is_for_a_later_stage(order) or (incoming.retained and self._is_done(order)):
                 return
-            assets = self._assets_for(order)
-            if order.release:
-                self._begin_download(identifier, order, incoming.topic)
-            else:
-                self._carry_out(identifier, order, assets)
+            self._carry_out(identifier, order, self._assets_for(order), incoming.topic)
         except (GearwatchError, OSError) as error:
             # Anyone who can publish can cause a refusal, and must not fill the outbox with them.
             if (
@@ -150,7 +157,7 @@ class Updater:
         assets = self._newer_for(order)
         if not assets:
             raise OrderRefusedError(f"number {order.number} is replayed, or older than the last")
-        if not order.release and order.session != self._reporter.session:
+        if not order.brings_model and order.session != self._reporter.session:
             raise OrderRefusedError("the agent has restarted since it was signed; send it again")
         return assets
 
@@ -158,16 +165,27 @@ class Updater:
         for asset in assets:
             self._ledger.of(asset).numbers[order.sequence] = order.number
 
-    def _carry_out(self, identifier: str, order: Order, assets: list[str]) -> None:
+    def _carry_out(self, identifier: str, order: Order, assets: list[str], topic: str) -> None:
+        if order.brings_model:
+            self._begin_download(identifier, order, topic)
+            return
         with self._ledger.changing():
             if order.action == "rollback":
                 self._deployment.go_back(assets, order.to_model)
             self._use_up(order, assets)
-        if order.action == "rollback":
-            for asset in assets:
-                self._deployment.apply(asset)
-        else:
-            self._obey(order, identifier, assets)
+        # The assets share one store of captures, so a stored one is sent only once.
+        for name in assets[: 1 if order.capture_id else None]:
+            match order.action:
+                case "activate" | "shadow" | "rollback":
+                    self._deployment.apply(name)
+                case "repaired":
+                    self._assets[name].repaired()
+                case "mute":
+                    self._assets[name].mute(order.mute_s)
+                case "capture":
+                    self._assets[name].capture(identifier, order.capture_id)
+                case _:
+                    assert_never(order.action)
         self._reporter.step(identifier, "done", action=order.action, assets=assets)
 
     def _begin_download(self, identifier: str, order: Order, topic: str) -> None:
@@ -234,8 +252,9 @@ class Updater:
         for asset in assets:
             self._deployment.apply(asset)
         self._end(job)
-        step = "shadowing" if shadow else "active"
-        self._reporter.step(job.id, step, model=served.model.id, assets=assets)
+        self._reporter.step(
+            job.id, "shadowing" if shadow else "active", model=served.model.id, assets=assets
+        )
 
     def _end(self, job: _Job) -> None:
         self._jobs = {topic: other for topic, other in self._jobs.items() if other is not job}

@@ -7,7 +7,7 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from agent.updates.order import PIECE_BYTES, SIGNING_CONTEXT, Order, Release
+from agent.messages.orders import PIECE_BYTES, SIGNING_CONTEXT, Order, Release
 from firmware_bridge.atomic_file import write_atomically
 from firmware_bridge.errors import InputError
 

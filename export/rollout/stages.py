@@ -3,11 +3,11 @@
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Sequence
 from functools import partial
+from typing import NamedTuple
 
-from agent.updates.order import Action, Order
-from export.rollout.fleet import FAILED_STEPS, Fleet
+from agent.messages.orders import Action, Order
+from export.rollout.fleet import Fleet
 from export.rollout.signing import cut_release
 from firmware_bridge.errors import InputError, OrderRefusedError
 from firmware_bridge.settings import parse_settings
@@ -17,50 +17,46 @@ _log = logging.getLogger(__name__)
 _DEVICES_NAMED = 5
 
 
-def push_to_device(
-    fleet: Fleet,
-    bundle: bytes,
-    action: Action,
-    device: str,
-    assets: Sequence[str],
-    timeout_s: float,
-) -> None:
+class Push(NamedTuple):
+    bundle: bytes
+    action: Action
+    assets: list[str]
+    timeout_s: float
+
+
+def push_to_device(fleet: Fleet, push: Push, device: str) -> None:
     """Returns once the device runs it. Raises OrderRefusedError."""
-    release, pieces = cut_release(bundle)
-    order = _order(fleet, action=action, devices=[device], assets=assets, release=release)
+    release, pieces = cut_release(push.bundle)
+    order = _order(fleet, action=push.action, devices=[device], assets=push.assets, release=release)
     if device in fleet.offline or device not in fleet.reports:
         _log.warning("%s is not online; the broker keeps the release for it", device)
-    _require_success(fleet, {device: fleet.send(order, pieces)}, timeout_s)
+    _require_success(fleet, {device: fleet.send(order, pieces)}, push.timeout_s)
 
 
-def roll_out(
-    fleet: Fleet,
-    bundle: bytes,
-    action: Action,
-    group: str,
-    assets: Sequence[str],
-    stages: Sequence[str],
-    soak_s: float,
-    timeout_s: float,
-) -> list[str]:
+def roll_out(fleet: Fleet, push: Push, group: str, stages: list[str], soak_s: float) -> list[str]:
     """Returns the members that were offline. Raises OrderRefusedError at the first failed stage."""
     members = require_members(fleet, group)
     online = [device for device in members if device not in fleet.offline]
     if not online:
         raise OrderRefusedError(f"no device of group {group} is online, so none can try it first")
-    release, pieces = cut_release(bundle)
+    release, pieces = cut_release(push.bundle)
     sent: dict[str, str] = {}
     for size in sorted({*(_stage_size(stage, len(online)) for stage in stages), len(online)}):
         devices = online[len(sent) : size]
         # The last stage names no devices, so that those that are away get it when they return.
         named = devices if size < len(online) else []
         order = _order(
-            fleet, action=action, group=group, devices=named, assets=assets, release=release
+            fleet,
+            action=push.action,
+            group=group,
+            devices=named,
+            assets=push.assets,
+            release=release,
         )
         identifier = fleet.send(order, None if sent else pieces)
         sent |= dict.fromkeys(devices if named else online, identifier)
         try:
-            _require_success(fleet, sent, timeout_s)
+            _require_success(fleet, sent, push.timeout_s)
             if named:
                 fleet.wait(partial(_failures, fleet, sent), soak_s)
                 _require_success(fleet, sent, 0)
@@ -78,7 +74,7 @@ def command(fleet: Fleet, devices: list[str], timeout_s: float, **fields: object
     away = [d for d in devices if d in fleet.offline or d not in fleet.reports]
     sent = {
         device: fleet.send(
-            _order(fleet, devices=[device], session=fleet.reports[device].get("session"), **fields)
+            _order(fleet, devices=[device], session=fleet.reports[device].session, **fields)
         )
         for device in devices
         if device not in away
@@ -114,16 +110,15 @@ def _failures(fleet: Fleet, sent: dict[str, str]) -> dict[str, list[str]]:
     devices_by_reason = defaultdict(list)
     for device, identifier in sent.items():
         step = fleet.step_of(device, identifier)
-        if step.get("step") in FAILED_STEPS:
-            devices_by_reason[f"{step['step']}: {step.get('reason')}"].append(device)
+        if step and step.failed:
+            devices_by_reason[f"{step.step}: {step.reason}"].append(device)
     return devices_by_reason
 
 
 def _require_success(fleet: Fleet, sent: dict[str, str], timeout_s: float) -> None:
     def unanswered() -> list[str]:
-        return [
-            device for device, order in sent.items() if not fleet.step_of(device, order).get("done")
-        ]
+        steps = {device: fleet.step_of(device, order) for device, order in sent.items()}
+        return [device for device, step in steps.items() if not (step and step.done)]
 
     fleet.wait(lambda: not unanswered() or bool(_failures(fleet, sent)), timeout_s)
     if failures := _failures(fleet, sent):

@@ -6,12 +6,7 @@ from weakref import WeakValueDictionary
 
 from firmware_bridge.machine.bearings import Bearing
 from firmware_bridge.machine.drivetrain import Geometry, Shaft
-
-BEARING_FAULTS = ("inner_race", "outer_race", "ball", "cage")
-IMPACT_FAULTS = (*BEARING_FAULTS, "broken_tooth")
-GEAR_FAULTS = ("broken_tooth", "gear_wear")
-SHAFT_FAULTS = ("imbalance", "misalignment", "looseness")
-FAULTS = BEARING_FAULTS + GEAR_FAULTS + SHAFT_FAULTS
+from firmware_bridge.machine.faults import FAULTS, PartKind
 
 
 @dataclass(frozen=True)
@@ -25,6 +20,14 @@ class Signature:
     """The shaft whose turns a window must hold for this fault to be told from others."""
     sideband_order: float
     mesh_order: float = 0.0
+
+    @property
+    def part(self) -> PartKind:
+        return FAULTS[self.fault].part
+
+    @property
+    def strikes(self) -> bool:
+        return FAULTS[self.fault].strikes
 
 
 @dataclass(frozen=True)
@@ -63,7 +66,7 @@ class Kinematics:
                 signatures += _gear_signatures(mesh)
             for position, bearing in shaft.bearings.items():
                 signatures += _bearing_signatures(f"{name}.{position}", bearing, order)
-            signatures += [Signature(fault, name, order, order, order) for fault in SHAFT_FAULTS]
+            signatures += _signatures("shaft", name, order, {"1x": order})
         return cls(orders, tuple(meshes), tuple(signatures))
 
     @property
@@ -109,19 +112,27 @@ def _driving_mesh(shaft: Shaft, orders: dict[str, float]) -> Mesh | None:
     return Mesh(component, order_in * driving, order_out, gears, shaft.teeth)
 
 
+def _signatures(
+    part: PartKind, component: str, shaft: float, rates: dict[str, float], mesh: float = 0.0
+) -> Iterator[Signature]:
+    """One for each fault that this kind of part can have, and whose rate is known."""
+    for fault, kind in FAULTS.items():
+        if kind.part == part and rates[kind.rate]:
+            yield Signature(fault, component, rates[kind.rate], shaft, rates[kind.sidebands], mesh)
+
+
 def _gear_signatures(mesh: Mesh) -> Iterator[Signature]:
     slowest = min(mesh.order_out, *mesh.gear_orders.values())
+    driving = next(iter(mesh.gear_orders.values()))
+    rates = {"mesh": mesh.order, "slowest gear": slowest, "driving gear": driving}
     for gear, order in mesh.gear_orders.items():
-        yield Signature("broken_tooth", gear, order, order, slowest, mesh.order)
-    driving_order = next(iter(mesh.gear_orders.values()))
-    yield Signature("gear_wear", mesh.component, mesh.order, slowest, driving_order, mesh.order)
+        yield from _signatures("gear", gear, order, rates | {"tooth": order}, mesh.order)
+    yield from _signatures("mesh", mesh.component, slowest, rates, mesh.order)
 
 
 def _bearing_signatures(component: str, bearing: Bearing, shaft: float) -> Iterator[Signature]:
     # The cage order follows from the two race orders, whose sum is the number of elements.
-    cage = shaft * (bearing.ftf or bearing.bpfo / (bearing.bpfo + bearing.bpfi))
-    yield Signature("inner_race", component, shaft * bearing.bpfi, shaft, shaft)
-    yield Signature("outer_race", component, shaft * bearing.bpfo, shaft, shaft)
-    if bearing.bsf:
-        yield Signature("ball", component, 2 * shaft * bearing.bsf, shaft, cage)
-    yield Signature("cage", component, cage, shaft, shaft)
+    cage = bearing.ftf or bearing.bpfo / (bearing.bpfo + bearing.bpfi)
+    per_turn = {"BPFI": bearing.bpfi, "BPFO": bearing.bpfo, "2 BSF": 2 * (bearing.bsf or 0)}
+    rates = {name: shaft * order for name, order in (per_turn | {"FTF": cage, "1x": 1}).items()}
+    return _signatures("bearing", component, shaft, rates)

@@ -17,6 +17,7 @@ from firmware_bridge.samples import Block, Floats
 from firmware_bridge.settings import LocalPath, Settings, as_words
 
 MAX_SAMPLE_RATE_HZ = 2_000_000
+SHORTEST_VIBRATION_SAMPLES = 1024
 FORMAT_OF_SUFFIX = {
     ".wav": "audio",
     ".flac": "audio",
@@ -40,11 +41,13 @@ class Excerpt(Settings):
     scale: PositiveFloat | None = None
     start_s: NonNegativeFloat = 0.0
     end_s: PositiveFloat | None = None
+    stroke: bool | None = None
+    """Left out, it is a stroke if it is too short to hold a spectrum."""
 
 
 @dataclass(frozen=True)
 class Recording:
-    path: Path
+    excerpt: Excerpt
     sample_rate_hz: float
     channel_names: tuple[str, ...]
     columns: tuple[Column, ...]
@@ -55,6 +58,11 @@ class Recording:
     columns_start: int = 0
     """Where the file's first sample would lie in `columns`."""
     notes: tuple[str, ...] = ()
+    is_stroke: bool = False
+
+    @property
+    def path(self) -> Path:
+        return self.excerpt.file
 
     def ordered_like(self, names: tuple[str, ...]) -> "Recording":
         """Where it has just these named channels, put them in that order."""
@@ -85,8 +93,8 @@ class Recording:
     def blocks(self, duration_s: float = 10.0) -> Iterator[Block]:
         step = max(1, round(duration_s * self.sample_rate_hz))
         for start in range(0, self.length, step):
-            samples = self.read(start, start + step)
-            yield Block(samples, self.sample_rate_hz, self.first_sample + start)
+            samples, first = self.read(start, start + step), self.first_sample + start
+            yield Block(samples, self.sample_rate_hz, first, is_stroke=self.is_stroke)
 
 
 @contextmanager
@@ -128,8 +136,10 @@ def select(channels: dict[str, Channel], excerpt: Excerpt) -> Recording:
     columns = tuple(channels[name].values for name in names)
     scales = tuple(excerpt.scale or scale_to_g(name, channels[name]) for name in names)
     notes = tuple(assumptions(channels, names, bool(excerpt.channels), bool(excerpt.scale)))
+    length = stop - start
+    is_stroke = length < SHORTEST_VIBRATION_SAMPLES if excerpt.stroke is None else excerpt.stroke
     return Recording(
-        excerpt.file, rate_hz, tuple(names), columns, scales, stop - start, start, notes=notes
+        excerpt, rate_hz, tuple(names), columns, scales, length, start, 0, notes, is_stroke
     )
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.signal import lfilter
 
-from firmware_bridge.machine.kinematics import BEARING_FAULTS, Kinematics, Signature
+from firmware_bridge.machine.kinematics import Kinematics, Signature
 from firmware_bridge.simulation.structure import Signal, Structure, log_uniform
 from firmware_bridge.simulation.tones import Tones
 
@@ -21,7 +21,7 @@ class ImpactTrain:
         self._rng = rng
         self._signature = signature
         self.coupling = structure.coupling(rng)
-        rolls = signature.fault in BEARING_FAULTS
+        rolls = signature.part == "bearing"
         # Rolling elements slip, on average and from one impact to the next. Teeth cannot.
         self._order = signature.order * (1 + rolls * np.clip(rng.normal(0, 0.006), -0.02, 0.02))
         self._jitter = float(log_uniform(rng, 0.001, 0.02)) * rolls

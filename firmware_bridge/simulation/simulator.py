@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from firmware_bridge.machine.kinematics import IMPACT_FAULTS, Kinematics, Signature
+from firmware_bridge.machine.kinematics import Kinematics, Signature
 from firmware_bridge.samples import Floats
 from firmware_bridge.simulation.impacts import ImpactTrain
 from firmware_bridge.simulation.structure import Signal, Structure, log_uniform
@@ -128,10 +128,11 @@ class Simulator:
 
     def _damage_of(self, signature: Signature) -> tuple[ImpactTrain | None, Tones | None]:
         if signature not in self._damage:
-            strikes = signature.fault in IMPACT_FAULTS
             kinematics, rng = self._kinematics, self._rng
             self._damage[signature] = (
-                ImpactTrain(signature, kinematics, self._structure, rng) if strikes else None,
+                ImpactTrain(signature, kinematics, self._structure, rng)
+                if signature.strikes
+                else None,
                 fault_tones(signature, kinematics, self._nominal_hz, self._background_g, rng),
             )
         return self._damage[signature]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from firmware_bridge.machine.kinematics import BEARING_FAULTS, Kinematics
+from firmware_bridge.machine.kinematics import Kinematics
 from firmware_bridge.simulation.structure import Signal, log_uniform
 from firmware_bridge.simulation.tones import Tones
 
@@ -57,7 +57,7 @@ def _sway_with_rotation(kinematics: Kinematics, rng: np.random.Generator) -> Ton
         shape = log_uniform(rng, 0.2, 1, 7) / np.array([1, 2, 3, 4, 5, 6, 1]) ** rng.uniform(0.3, 2)
         depths.append(_sometimes(rng, 0.7, 0.8) * shape)
     for signature in kinematics.signatures:
-        if signature.fault in BEARING_FAULTS and rng.random() < 0.3:
+        if signature.part == "bearing" and rng.random() < 0.3:
             multiples = np.arange(1, 5)
             orders.append(signature.order * rng.normal(1, 0.006) * multiples)
             shape = np.array([1, *rng.uniform(0, 1, 3)]) / multiples ** rng.uniform(0.7, 2)

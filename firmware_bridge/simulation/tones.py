@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from firmware_bridge.errors import InputError
 from firmware_bridge.machine.kinematics import Kinematics, Mesh, Signature
 from firmware_bridge.samples import STANDARD_GRAVITY_M_S2
 from firmware_bridge.simulation.structure import Signal, log_uniform
@@ -81,8 +82,10 @@ def fault_tones(
         multiples = np.array([1, 2, 3, 4, 5, 6, 7, 8, 0.5, 1.5, 2.5])
         shares = rng.uniform(0.3, 0.6, 11) / np.maximum(multiples, 1) ** rng.uniform(0.1, 0.6)
         shares[8:] *= rng.uniform(0.3, 0.9) * (rng.random() < 0.7)
-    else:
+    elif signature.strikes:
         return None
+    else:
+        raise InputError(f"the simulator cannot make the fault '{signature.fault}'")
     return _from_velocity(signature.order * multiples, shares * rng.uniform(14, 24), shaft_hz, rng)
 
 

@@ -12,7 +12,7 @@ from firmware_bridge.drivers.byte_streams import program_output, read_chunks
 from firmware_bridge.errors import InputError
 from firmware_bridge.samples import Block
 from firmware_bridge.sources.source import SensorSource
-from firmware_bridge.wire.blocks import decode_blocks
+from firmware_bridge.wire.frames import decode_blocks
 
 _START_UP_S = 15.0
 

@@ -13,7 +13,7 @@ from firmware_bridge.errors import SourceError
 from firmware_bridge.samples import Block
 from firmware_bridge.settings import LocalPath
 from firmware_bridge.sources.source import SensorSource
-from firmware_bridge.wire.blocks import decode_blocks
+from firmware_bridge.wire.frames import decode_blocks
 
 _CONNECT_S = 2.0
 

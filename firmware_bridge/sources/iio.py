@@ -8,8 +8,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, PositiveFloat
 
 from firmware_bridge.drivers.byte_streams import opened, read_chunks, whole_records
-from firmware_bridge.drivers.iio_device import IioDevice
-from firmware_bridge.drivers.iio_scans import GapFinder
+from firmware_bridge.drivers.iio import GapFinder, IioDevice
 from firmware_bridge.errors import SourceError
 from firmware_bridge.samples import Block
 from firmware_bridge.settings import as_words

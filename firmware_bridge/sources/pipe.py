@@ -22,7 +22,7 @@ from firmware_bridge.errors import InputError
 from firmware_bridge.samples import Block
 from firmware_bridge.settings import LocalPath
 from firmware_bridge.sources.source import SensorSource
-from firmware_bridge.wire.sample_formats import SAMPLE_BYTES, SampleFormat, unpack_samples
+from firmware_bridge.wire.frames import SAMPLE_BYTES, SampleFormat, unpack_samples
 
 _START_UP_S = 30.0
 

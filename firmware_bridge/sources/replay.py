@@ -8,7 +8,7 @@ from typing import Literal
 
 from firmware_bridge.recordings.recording import Excerpt, open_recording
 from firmware_bridge.samples import Block
-from firmware_bridge.sources.pacing import PacedSource
+from firmware_bridge.sources.source import PacedSource
 
 
 class ReplaySource(PacedSource, Excerpt):
@@ -26,6 +26,7 @@ class ReplaySource(PacedSource, Excerpt):
         recording = open_recording(self)
         for number in count() if self.loop else range(1):
             # The end does not join the start, so a gap of one sample keeps windows off the seam.
+            # As in any stream, it takes a trigger to cut strokes out.
             offset = number * (recording.length + 1)
             for block in recording.blocks(self.block_s):
-                yield replace(block, first_sample=block.first_sample + offset)
+                yield replace(block, first_sample=block.first_sample + offset, is_stroke=False)

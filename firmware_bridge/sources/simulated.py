@@ -11,7 +11,7 @@ from firmware_bridge.machine.drivetrain import Geometry
 from firmware_bridge.machine.kinematics import Kinematics
 from firmware_bridge.samples import Block
 from firmware_bridge.settings import Settings
-from firmware_bridge.sources.pacing import PacedSource
+from firmware_bridge.sources.source import PacedSource
 
 
 class GrowingFault(Settings):

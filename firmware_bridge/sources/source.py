@@ -1,15 +1,18 @@
-"""The contract that every live source meets."""
+"""The contract that every live source meets, and its two families: sensors and paced ones."""
 
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from threading import Event
 from typing import Annotated
 
-from pydantic import BeforeValidator, NonNegativeInt
+from pydantic import BeforeValidator, NonNegativeFloat, NonNegativeInt
 
 from firmware_bridge.errors import InputError
 from firmware_bridge.samples import Block
 from firmware_bridge.settings import Settings, as_words
+
+BLOCK_S = 0.1
 
 
 class Source(Settings, ABC):
@@ -66,3 +69,22 @@ class SensorSource(Source):
             )
         samples = block.samples[list(self.channels)]
         return Block(samples, block.sample_rate_hz, block.first_sample, block.lost_samples)
+
+
+class PacedSource(Source):
+    """It makes its own samples, and so has to keep time itself."""
+
+    pace: NonNegativeFloat = 1.0
+    """1 is real time, 10 is ten times as fast, and 0 is as fast as the reader takes it."""
+
+    @property
+    def block_s(self) -> float:
+        return BLOCK_S if 0 < self.pace <= 2 else 10 * BLOCK_S
+
+    def paced(self, blocks: Iterable[Block], stop: Event) -> Generator[Block, None, None]:
+        due = time.monotonic()
+        for block in blocks:
+            due += block.duration_s / self.pace if self.pace else 0.0
+            if stop.wait(max(0.0, due - time.monotonic())):
+                return
+            yield block

@@ -15,8 +15,6 @@ from firmware_bridge.recordings.snapshots import snapshot_files
 from firmware_bridge.settings import parse_settings
 from firmware_bridge.tables.sheet import Sheet, as_name
 
-HEALTHY = "healthy"
-
 _ORDER_COLUMNS = ("bpfo", "bpfi", "bsf", "ftf")
 _NUMBER_COLUMNS = {
     *_ORDER_COLUMNS,

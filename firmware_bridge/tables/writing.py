@@ -3,6 +3,10 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Annotated, cast
+
+from pydantic import ConfigDict, Field, with_config
+from typing_extensions import TypedDict
 
 from firmware_bridge.machine.drivetrain import Geometry
 from firmware_bridge.tables.sheet import Sheet
@@ -13,10 +17,20 @@ def file_cell(file: Path, table: Path) -> str:
     return Path(os.path.relpath(file.resolve(), table.resolve().parent)).as_posix()
 
 
-def geometry_cells(geometry: Geometry) -> dict[str, object]:
+@with_config(ConfigDict(json_schema_extra={"required": []}))
+class GeometryCells(TypedDict, total=False):
     """A table has room for the first shaft's first bearing, and the first stage."""
+
+    bpfo: float | None
+    bpfi: float | None
+    bsf: float | None
+    ftf: float | None
+    teeth: Annotated[str, Field(pattern=r"^\d+:\d+$")] | None
+
+
+def geometry_cells(geometry: Geometry) -> GeometryCells:
     first, *others = geometry.shafts
-    cells: dict[str, object] = dict(next(iter(first.bearings.values()), {}))
+    cells = cast(GeometryCells, dict(next(iter(first.bearings.values()), {})))
     if others and others[0].teeth:
         cells["teeth"] = "{}:{}".format(*others[0].teeth)
     return cells

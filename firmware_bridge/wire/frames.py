@@ -1,12 +1,20 @@
-"""Frames: writing them, and finding the intact ones in a damaged stream."""
+"""Frames and their samples: writing them, and finding the intact ones in a damaged stream."""
 
 import math
 import struct
+import time
 import zlib
-from typing import NamedTuple
+from collections.abc import Generator, Iterable
+from typing import Literal, NamedTuple
 
-from firmware_bridge.wire.sample_formats import SAMPLE_BYTES, SampleFormat
+import numpy as np
 
+from firmware_bridge.errors import SourceError
+from firmware_bridge.samples import Block, Floats
+
+SampleFormat = Literal["int16", "int24", "int32", "float32"]
+
+SAMPLE_BYTES: dict[SampleFormat, int] = {"int16": 2, "int24": 3, "int32": 4, "float32": 4}
 VERSION = 1
 MAGIC = b"GWB" + bytes([VERSION])
 MAX_PAYLOAD_BYTES = 16_384
@@ -18,6 +26,10 @@ _CRC_OF_INTACT_FRAME = 0x2144DF1C  # CRC-32 of any message followed by its own C
 _FORMATS: dict[int, SampleFormat] = {1: "int16", 2: "int24", 3: "int32", 4: "float32"}
 _FORMAT_CODES = {kind: code for code, kind in _FORMATS.items()}
 _INCOMPLETE, _DAMAGED = 0, -1
+
+_JUNK_PATIENCE_S = 2.0
+
+_DTYPES = {"int16": "<i2", "int32": "<i4", "float32": "<f4"}
 
 
 class Stream(NamedTuple):
@@ -96,3 +108,63 @@ def _take_frame(buffer: bytes, start: int, frames: list[Frame]) -> int:
     stream = Stream(boot_id, rate_hz, channels, kind, scale)
     frames.append(Frame(stream, first, bool(flags & OVERRUN), buffer[body : body + size]))
     return end
+
+
+class BlockDecoder:
+    def __init__(self) -> None:
+        self._frames = FrameDecoder()
+        self._last: Frame | None = None
+        self._expected = 0
+        self._position = 0
+
+    def feed(self, received: bytes) -> list[Block]:
+        """Frames that follow on from one another come out as one block."""
+        runs: list[tuple[Frame, int, int, list[bytes]]] = []
+        for frame in self._frames.feed(received):
+            last, skipped = self._last, frame.first_sample - self._expected
+            same_stream = last is not None and frame.stream == last.stream
+            broken = last is not None and (not same_stream or skipped != 0 or frame.overrun)
+            # A restart or an overrun that leaves the index alone loses an unknown number.
+            lost = max(0, skipped) if same_stream else 0
+            self._position += max(1, lost) if broken else 0
+            if broken or not runs:
+                runs.append((frame, self._position, lost, []))
+            runs[-1][3].append(frame.payload)
+            samples = frame.samples
+            self._last, self._expected = frame, frame.first_sample + samples
+            self._position += samples
+        return [_block(*run) for run in runs]
+
+
+def _block(first: Frame, position: int, lost: int, payloads: list[bytes]) -> Block:
+    stream = first.stream
+    samples = unpack_samples(b"".join(payloads), stream.kind, stream.channels, stream.scale)
+    return Block(samples, stream.sample_rate_hz, position, lost)
+
+
+def decode_blocks(chunks: Iterable[bytes], origin: str) -> Generator[Block, None, None]:
+    """Raises SourceError if bytes keep coming but no frames do."""
+    decoder, decoded_at = BlockDecoder(), time.monotonic()
+    for chunk in chunks:
+        blocks = decoder.feed(chunk)
+        if not blocks and time.monotonic() - decoded_at > _JUNK_PATIENCE_S:
+            raise SourceError(
+                f"{origin} sends no whole frames of protocol version {VERSION}; "
+                "check the baud rate and the bridge's firmware"
+            )
+        if blocks:
+            yield from blocks
+            decoded_at = time.monotonic()
+
+
+def unpack_samples(raw: bytes, kind: SampleFormat, channels: int, scale: float) -> Floats:
+    """Return (channels, samples), each multiplied by `scale`."""
+    if kind == "int24":
+        # Read each sample as the top of an int32, so that shifting it down extends its sign.
+        counts = np.ndarray((len(raw) // 3,), "<i4", b"\0" + raw, strides=(3,)) >> 8
+    else:
+        counts = np.frombuffer(raw, _DTYPES[kind])
+    samples: Floats = counts.reshape(-1, channels).T.astype(np.float32, order="C")
+    with np.errstate(over="ignore", invalid="ignore"):  # the sensor check reports such values
+        samples *= np.float32(scale)
+    return samples

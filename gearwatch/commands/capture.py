@@ -4,14 +4,14 @@ import argparse
 import time
 from pathlib import Path
 
-from agent.delivery.client import BrokerClient, connected
-from agent.delivery.topics import require_name
+from agent.delivery.connection import Incoming
+from agent.delivery.link import BrokerClient, connected
+from agent.messages.asset import Capture, Waveform
+from agent.messages.base import require_name
 from export.rollout import stages
 from firmware_bridge.atomic_file import write_atomically
 from firmware_bridge.errors import InputError, OrderRefusedError
 from gearwatch.broker_options import broker_settings
-from gearwatch.fleet.messages import Capture, Waveform
-from gearwatch.fleet.state import name_of, parse
 from gearwatch.fleet.waveforms import Assembler, capture_topics
 from gearwatch.options import require_new_wav
 from gearwatch.order_options import add_order_options, reach_target
@@ -40,7 +40,7 @@ def run(arguments: argparse.Namespace) -> None:
         require_new_wav(output)
     deadline = time.monotonic() + arguments.timeout
     with reach_target(arguments) as fleet:
-        assets = set(arguments.asset or fleet.reports.get(device, {}).get("assets", ()))
+        assets = set(arguments.asset or fleet.assets_of(device))
         count = 1 if arguments.id else len(assets)
         if output and count > 1:
             raise InputError(f"-o takes one waveform; name an --asset: {', '.join(sorted(assets))}")
@@ -61,7 +61,7 @@ def _receive(
                 "the waveform did not arrive in time; a device sends its backlog first, so raise "
                 "--timeout"
             )
-        for message in map(parse, client.messages(0.2)):
+        for message in map(Incoming.parsed, client.messages(0.2)):
             whole = isinstance(message, Capture | Waveform) and assembler.take(message)
             if whole and whole[0].order == order_id and whole[0].id not in received:
                 _save(*whole, output)
@@ -75,7 +75,7 @@ def _save(capture: Capture, wav: bytes, output: Path | None) -> None:
         raise InputError(f"{error}; name the file with -o") from error
     write_atomically(path, wav)
     speed = f", at {capture.rpm:g} rpm" if capture.rpm else ""
-    summary = f"{capture.duration_s:.1f} s of {name_of(capture)} in g{speed}, {capture.state}"
+    summary = f"{capture.duration_s:.1f} s of {capture.owner} in g{speed}, {capture.state}"
     if capture.tachometer_channel is not None:
         summary += f"; channel {capture.tachometer_channel} holds the tachometer's pulses"
     console().print(plain(f"Wrote {path}: {summary}"), soft_wrap=True)

@@ -12,7 +12,7 @@ from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
-from agent.delivery.client import connected
+from agent.delivery.link import connected
 from agent.delivery.settings import MqttSettings
 from agent.live.config import AgentConfig
 from agent.live.service import Agent

@@ -1,16 +1,38 @@
-"""`gearwatch doctor`."""
+"""`gearwatch doctor`. Each check says what it found, or raises with the remedy."""
 
 import argparse
+import os
+import shutil
+import subprocess
+import time
+import timeit
 from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime, timezone
 from functools import partial
 from pathlib import Path
 
-from agent.live.config import AgentConfig
-from agent.runtimes.selection import ACCELERATORS
-from firmware_bridge.errors import GearwatchError
+import numpy as np
+
+from agent.delivery.link import connected
+from agent.delivery.message_store import Lane
+from agent.live.config import AgentConfig, AssetConfig
+from agent.messages.base import rfc3339
+from agent.messages.device import doctor_topic
+from agent.messages.orders import order_topics
+from agent.models.bundle import read_bundle
+from agent.models.model import Model
+from agent.monitoring.monitor import Monitor
+from agent.runtimes.selection import ACCELERATORS, start_backend
+from agent.updates.verification import load_public_key
+from firmware_bridge.errors import GearwatchError, InputError, SourceError
 from firmware_bridge.settings import load_settings
-from gearwatch import device_checks
+from gearwatch.sampling import take
 from gearwatch.terminal import console, plain
+
+_SAMPLE_S = 3.0
+_ANSWER_S = 3.0
+_TIMED_RUNS = 50
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,18 +42,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     config = load_settings(AgentConfig, arguments.config)
     passed = [
-        _report("disk", partial(device_checks.disk, config)),
-        _report("clock", device_checks.clock),
-        _report(
-            "keys", partial(device_checks.keys, config), needed=bool(config.updates.trusted_keys)
-        ),
-        _report("broker", partial(device_checks.broker, config)),
+        _report("disk", partial(_check_disk, config)),
+        _report("clock", _check_clock),
+        _report("keys", partial(_check_keys, config), needed=bool(config.updates.trusted_keys)),
+        _report("broker", partial(_check_broker, config)),
     ]
     for name in (*ACCELERATORS, "cpu"):
-        check = partial(device_checks.runtime, config, name)
+        check = partial(_check_runtime, config, name)
         passed.append(_report(f"runtime {name}", check, needed=name in ("cpu", config.runtime)))
     for name, asset in config.assets.items():
-        passed.append(_report(f"asset {name}", partial(device_checks.signal, asset)))
+        passed.append(_report(f"asset {name}", partial(_check_signal, asset)))
     return 0 if all(passed) else 1
 
 
@@ -42,3 +62,82 @@ def _report(subject: str, check: Callable[[], str], needed: bool = True) -> bool
         mark, result = plain("FAIL", "bold red") if needed else plain("note", "yellow"), str(error)
     console().print(mark, plain(f"{subject}: {result}"), soft_wrap=True)
     return mark.plain != "FAIL"
+
+
+def _check_disk(config: AgentConfig) -> str:
+    state_dir = config.state_dir
+    folder = next(path for path in (state_dir, *state_dir.parents) if path.exists())
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise InputError(f"cannot write to {folder}; change its owner, or state_dir")
+    outbox = state_dir / "outbox.db"
+    free = shutil.disk_usage(folder).free + (outbox.stat().st_size if outbox.exists() else 0)
+    room = f"{free / 1e6:,.0f} MB free, and the outbox may need {config.outbox_bytes / 1e6:,.0f} MB"
+    if free < config.outbox_bytes:
+        raise InputError(f"{room}; free some, or lower outbox_mb or the telemetry rate")
+    return room
+
+
+def _check_clock() -> str:
+    remedy = "verdicts would carry a wrong time; run: sudo timedatectl set-ntp true"
+    now = rfc3339(datetime.now(timezone.utc))
+    if time.time() < Path(__file__).stat().st_mtime - 86_400:
+        raise InputError(f"{now} is before gearwatch was installed, so {remedy}")
+    answer = ""
+    with suppress(OSError, subprocess.TimeoutExpired):
+        query = ["timedatectl", "show", "--property=NTPSynchronized", "--value"]
+        answer = subprocess.run(query, capture_output=True, text=True, timeout=5).stdout.strip()
+    if answer == "no":
+        raise InputError(f"{now} is not synchronised, so {remedy}")
+    return f"{now}, {'synchronised' if answer == 'yes' else 'not known to be synchronised'}"
+
+
+def _check_keys(config: AgentConfig) -> str:
+    trusted = [load_public_key(path) for path in config.updates.trusted_keys]
+    if not trusted:
+        raise InputError("none, so every update is refused; see gearwatch keygen")
+    return f"{len(trusted)} trusted"
+
+
+def _check_broker(config: AgentConfig) -> str:
+    with connected(
+        config.mqtt, tuple(order_topics(config.device, config.updates.groups))
+    ) as client:
+        link = client.link
+        link.outbox.put(Lane.EVENTS, doctor_topic(config.device), b"{}")
+        link.flush()
+        deadline = time.monotonic() + _ANSWER_S
+        while link.outbox.backlog and not link.refused_topics and time.monotonic() < deadline:
+            time.sleep(0.02)
+        if link.refused_topics or link.outbox.backlog:
+            refusals = ", ".join(f"{name} ({why})" for name, why in link.refused_topics.items())
+            raise InputError(f"it does not take {refusals or 'messages'}; check its ACL")
+    return f"{config.mqtt.url} takes this device's messages"
+
+
+def _check_runtime(config: AgentConfig, name: str) -> str:
+    backend, timings = start_backend(name, config.state_dir), []
+    for path in {asset.model for asset in config.assets.values()}:
+        for head, network in read_bundle(path).networks.items():
+            running = backend.open(network)
+            run_once = partial(running.predict, network.known_inputs[:1])
+            ms = 1000 * timeit.timeit(run_once, number=_TIMED_RUNS) / _TIMED_RUNS
+            timings.append(f"{head} head {ms:.2f} ms in {running.name}")
+    return f"known answers hold; {', '.join(timings)}"
+
+
+def _check_signal(asset: AssetConfig) -> str:
+    try:
+        blocks = list(take(asset.source, _SAMPLE_S))
+    except SourceError as error:
+        raise SourceError(
+            f"{error}; check its cable and power, and that no agent holds it"
+        ) from error
+    if lost := sum(block.lost_samples for block in blocks):
+        raise SourceError(f"{lost} samples were lost; lower the rate, or use a faster link")
+    channels, rate_hz = len(blocks[0].samples), blocks[0].sample_rate_hz
+    found = f"{channels} channel(s) at {rate_hz:g} Hz"
+    for result in Monitor(asset, Model.load(asset.model)).run(blocks):
+        if problem := result.window.sensor_problem:
+            raise SourceError(f"{problem}; check the sensor, its cable and its range")
+    samples = np.concatenate([b.samples for b in blocks if len(b.samples) == channels], axis=1)
+    return f"{found}, RMS {', '.join(f'{rms:.3g}' for rms in samples.std(axis=1))} g"

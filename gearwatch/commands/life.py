@@ -6,7 +6,6 @@ from pathlib import Path
 from agent.models.model import Model
 from agent.monitoring.monitor import Monitor
 from agent.monitoring.recordings import asset_of, replay_life
-from agent.payloads import life_fields
 from firmware_bridge.tables.table import read_table
 from gearwatch.options import add_model_option, add_report_option, add_table, require_writable
 from gearwatch.terminal import print_json
@@ -50,10 +49,11 @@ def _replay(arguments: argparse.Namespace, model: Model) -> None:
     courses = []
     for row in read_table(arguments.table):
         course = []
-        for age_s, assessment in replay_life(row.entry, Monitor(asset_of(row.entry), model)):
-            verdict, outlook = assessment.verdict, assessment.outlook
-            line = {"file": row.cells["file"], "age_s": age_s, "state": verdict.state.word}
-            print_json(line | {"fault": verdict.fault} | life_fields(outlook))
+        for age_s, (_, _, verdict, outlook) in replay_life(
+            row.entry, Monitor(asset_of(row.entry), model)
+        ):
+            line = {"file": row.cells["file"], "age_s": age_s, "state": verdict.state}
+            print_json(line | {"fault": verdict.fault} | outlook.model_dump(mode="json"))
             if arguments.report:
                 course.append((verdict.state, outlook))
         courses.append((row, course))

@@ -3,8 +3,7 @@
 import argparse
 
 from agent.models.model import Model
-from agent.monitoring.recordings import assess_entry
-from agent.payloads import prediction_fields
+from agent.monitoring.recordings import judge_entry
 from firmware_bridge.tables.table import read_recordings
 from gearwatch.options import add_model_and_table
 from gearwatch.terminal import print_json
@@ -17,9 +16,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     model = Model.load(arguments.model)
     for row in read_recordings(arguments.table):
-        for assessment in assess_entry(row.entry, model):
-            reading = assessment.reading
-            line = {"file": row.cells["file"], "start_s": round(reading.start_s, 6)}
+        for window, prediction, _, _ in judge_entry(row.entry, model):
+            line = {"file": row.cells["file"], "start_s": round(window.block.start_s, 6)}
+            line |= {"label": prediction.label, "confidence": round(prediction.confidence, 4)}
             print_json(
-                line | prediction_fields(reading) | {"sensor_problem": reading.sensor_problem}
+                line | {"familiar": prediction.familiar, "sensor_problem": window.sensor_problem}
             )

@@ -3,9 +3,9 @@
 import argparse
 from pathlib import Path
 
+from agent.messages.orders import Action
 from agent.models.bundle import bundle_bytes, parse_bundle
 from agent.models.model import Model
-from agent.updates.order import Action
 from export.rollout import stages
 from gearwatch.order_options import add_order_options, reach_target
 
@@ -26,16 +26,12 @@ def run(arguments: argparse.Namespace) -> None:
     bundle = bundle_bytes(arguments.model)
     model = Model(parse_bundle(bundle, str(arguments.model)))
     action: Action = "shadow" if arguments.shadow else "activate"
-    away: list[str] = []
+    push, away = stages.Push(bundle, action, arguments.asset, arguments.timeout), []
     with reach_target(arguments) as fleet:
-        if arguments.group:
-            sizes = arguments.stages.split(",")
-            target = (arguments.group, arguments.asset, sizes, arguments.soak, arguments.timeout)
-            away = stages.roll_out(fleet, bundle, action, *target)
+        if group := arguments.group:
+            away = stages.roll_out(fleet, push, group, arguments.stages.split(","), arguments.soak)
         else:
-            stages.push_to_device(
-                fleet, bundle, action, arguments.device, arguments.asset, arguments.timeout
-            )
+            stages.push_to_device(fleet, push, arguments.device)
     outcome = "in the shadow" if arguments.shadow else "active"
     print(f"{model.id} is {outcome} on {arguments.device or f'group {arguments.group}'}")
     if away:

@@ -8,8 +8,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from agent.live.config import AgentConfig, AssetConfig
-from agent.monitoring.strokes import StrokeWindower
-from agent.monitoring.windows import can_be_judged
+from agent.monitoring.windows import StrokeWindower, can_be_judged
 from agent.settings import Trigger
 from firmware_bridge.atomic_file import replacing
 from firmware_bridge.errors import InputError, SourceError
@@ -127,7 +126,7 @@ def _stroke_spans(saved: _Saved, path: Path, trigger: Trigger) -> list[dict[str,
             strokes += [(stroke.first_sample, stroke.end_sample) for stroke in windower.push(block)]
     if not strokes:
         logging.warning("no whole stroke was seen; record for longer, or check trigger.level")
-    return _span_cells(strokes, rate_hz)
+    return [cells | {"stroke": "yes"} for cells in _span_cells(strokes, rate_hz)]
 
 
 def _span_cells(spans: Iterable[tuple[int, int]], rate_hz: float) -> list[dict[str, object]]:
@@ -139,7 +138,7 @@ def _span_cells(spans: Iterable[tuple[int, int]], rate_hz: float) -> list[dict[s
 
 
 def _machine_cells(asset: AssetConfig, channels: int) -> dict[str, object]:
-    cells = geometry_cells(asset)
+    cells = dict[str, object](geometry_cells(asset))
     if asset.pulse_channel is not None:
         cells["channels"] = " ".join(str(n) for n in range(channels) if n != asset.pulse_channel)
     return cells

@@ -35,10 +35,10 @@ def run(arguments: argparse.Namespace) -> None:
     settings = _settings(arguments)
     require_writable(arguments.output, not_over=arguments.table)
     from export.bundle_writer import write_bundle
-    from trainer import distributed
+    from trainer.loop import joined
     from trainer.site.pipeline import train
 
-    with distributed.joined() as writes:
+    with joined() as writes:
         trained = train(arguments.table, arguments.output.stem, settings)
     if not writes:
         return

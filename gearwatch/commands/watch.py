@@ -4,7 +4,7 @@ import argparse
 import math
 import time
 
-from agent.delivery.client import connected
+from agent.delivery.link import connected
 from gearwatch.broker_options import add_broker_options, broker_settings
 from gearwatch.fleet.state import SUBSCRIPTIONS
 from gearwatch.fleet.terminal_view import follow

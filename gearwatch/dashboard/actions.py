@@ -38,7 +38,7 @@ class Actions:
     def label(self) -> Response:
         identifier = request.args.get("id", "")
         with self._follower.lock:
-            capture = self._follower.capture(identifier)
+            capture = self._follower.store.capture(identifier)
             wav = self._follower.store.wav_path(identifier)
         try:
             label, table = self._labels.give(capture, wav, request.form.get("label", ""))

@@ -10,24 +10,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from pydantic import ValidationError
-
 from agent.captures.store import CaptureStore
-from agent.delivery.client import BrokerClient
 from agent.delivery.connection import Identity, Incoming
+from agent.delivery.link import BrokerClient
 from agent.delivery.settings import MqttSettings
+from agent.messages.asset import Capture, Event, Fault, Life, Telemetry, Waveform
+from agent.messages.base import Message
+from agent.messages.device import Status
 from firmware_bridge.errors import InputError
 from gearwatch.dashboard.history import History
-from gearwatch.fleet.messages import (
-    AssetMessage,
-    Capture,
-    Event,
-    Life,
-    Message,
-    Telemetry,
-    Waveform,
-)
-from gearwatch.fleet.state import MOST_ASSETS, SUBSCRIPTIONS, FleetState, name_of, parse
+from gearwatch.fleet.state import MOST_ASSETS, SUBSCRIPTIONS, FleetState
 from gearwatch.fleet.waveforms import Assembler, capture_topics
 
 _log = logging.getLogger(__name__)
@@ -79,29 +71,22 @@ class Follower:
             found.append(f"No more than {MOST_ASSETS} assets are followed.")
         return [*found, *self._disk_problems.values()]
 
-    def capture(self, identifier: str) -> Capture:
-        """Raises InputError."""
-        try:
-            return Capture.model_validate(self.store.description(identifier))
-        except ValidationError as error:
-            raise InputError(f"the description of capture {identifier} is damaged") from error
-
     def captures_of(self, name: str, count: int) -> dict[str, Capture]:
         """By id, newest first."""
         kept = self._capture_ids[name] = [i for i in self._capture_ids[name] if i in self.store]
         captures = {}
         for identifier in kept[::-1][:count]:
             with suppress(InputError):
-                captures[identifier] = self.capture(identifier)
+                captures[identifier] = self.store.capture(identifier)
         return captures
 
     def _restore(self) -> None:
         for topic, payload in self.history.latest():
-            if message := parse(Incoming(topic, payload, retained=True)):
+            if message := Incoming(topic, payload, retained=True).parsed():
                 self.fleet.take(message, heard_at=-math.inf)
         for identifier in self.store.ids:
             with suppress(InputError):
-                self._capture_ids[name_of(self.capture(identifier))].append(identifier)
+                self._capture_ids[self.store.capture(identifier).owner].append(identifier)
 
     def _run(self) -> None:
         while not self._stop.is_set():
@@ -117,15 +102,15 @@ class Follower:
 
     def _receive(self, incoming: Incoming) -> None:
         owner, _, kind = incoming.topic.partition("/")[2].rpartition("/")
-        if not incoming.payload and kind in ("fault", "status"):
+        if not incoming.payload and kind in (Fault.kind, Status.kind):
             for gone in self.fleet.forget(owner):
                 self.history.forget(gone)
-        message = parse(incoming)
+        message = incoming.parsed()
         if message and self.fleet.take(message, time.monotonic()):
             self._record(message, incoming)
 
     def _record(self, message: Message, incoming: Incoming) -> None:
-        owner = name_of(message) if isinstance(message, AssetMessage) else message.device
+        owner = message.owner
         unix_s = message.time.timestamp()
         if isinstance(message, Capture | Waveform):
             self._assemble(message)
@@ -140,17 +125,15 @@ class Follower:
         else:
             self.history.set_latest(owner, incoming.topic, incoming.payload)
         if isinstance(message, Life):
-            left = message.remaining_s
-            quantiles_s = (left.p10, left.p50, left.p90) if left else (None,) * 3
-            self.history.add_point(owner, "life", unix_s, [message.health, *quantiles_s])
+            self.history.add_point(owner, "life", unix_s, [message.health, *message.quantiles_s])
 
     def _assemble(self, message: Capture | Waveform) -> None:
         identifier = message.id if isinstance(message, Capture) else message.capture
         if identifier not in self.store and (whole := self._assembler.take(message)):
             capture, wav = whole
             with self._writing("captures"):
-                self.store.add(capture.model_dump(mode="json", by_alias=True), wav)
-                own = self._capture_ids[name_of(capture)]
+                self.store.add(capture, wav)
+                own = self._capture_ids[capture.owner]
                 own[:] = [*(i for i in own if i in self.store and i != capture.id), capture.id]
                 self._disk_problems.pop("captures", None)
 

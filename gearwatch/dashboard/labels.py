@@ -3,15 +3,13 @@
 import threading
 from pathlib import Path
 
-from agent.features.frames import FRAME_SAMPLES
-from agent.findings import UNKNOWN
+from agent.messages.asset import Capture
 from agent.monitoring.windows import can_be_judged
 from firmware_bridge.atomic_file import write_atomically
 from firmware_bridge.errors import InputError
-from firmware_bridge.recordings.recording import reading
+from firmware_bridge.machine.faults import UNKNOWN
+from firmware_bridge.recordings.recording import Excerpt, open_recording, reading
 from firmware_bridge.tables.sheet import Sheet, as_name
-from gearwatch.fleet.messages import Capture
-from gearwatch.fleet.state import name_of
 
 _LONGEST_LABEL = 64
 _FOLDER = "labelled"
@@ -24,10 +22,10 @@ class Labels:
         self._table = table
         self._lock = threading.Lock()
 
-    def table_for(self, capture: Capture) -> Path:
+    def table_for(self, capture: Capture, wav: Path) -> Path:
         """A model takes strokes or vibration, and one number of channels, so each has a table."""
         count = len(vibration_channels(capture))
-        if round(capture.duration_s * capture.sample_rate_hz) < FRAME_SAMPLES:
+        if open_recording(Excerpt(file=wav, stroke=capture.stroke)).is_stroke:
             return self._table.with_stem(f"{self._table.stem}-strokes-{count}-channels")
         for _, cells in Sheet.read_or_start(self._table).rows():
             if cells.get("channels") and len(cells["channels"].split()) != count:
@@ -53,7 +51,7 @@ class Labels:
             )
         with self._lock:
             sheet, file = (
-                Sheet.read_or_start(self.table_for(capture)),
+                Sheet.read_or_start(self.table_for(capture, wav)),
                 f"{_FOLDER}/{capture.id}.wav",
             )
             if not sheet.update(file, {"label": label}):
@@ -77,9 +75,10 @@ def _cells(capture: Capture) -> dict[str, object]:
         "sample_rate_hz": capture.sample_rate_hz,
         "rpm": capture.rpm,
         "load_pct": capture.load_pct,
-        **dict(capture.geometry),
-        "group": name_of(capture),
+        **capture.geometry,
+        "group": capture.owner,
         "channels": " ".join(map(str, vibration_channels(capture))),
+        "stroke": "yes" if capture.stroke else None,
         "time": capture.time.isoformat(timespec="seconds"),
         "model_said": capture.fault or capture.state,
     }

@@ -1,25 +1,37 @@
 """The pages that show things."""
 
+import time
 from collections import Counter
 from contextlib import suppress
+from itertools import pairwise
+from statistics import median_low
 
 from flask import Response, abort, get_flashed_messages, request, send_file
 
-from agent.findings import UNKNOWN
+from agent.messages.asset import Capture, Event
 from firmware_bridge.errors import InputError
-from firmware_bridge.machine.kinematics import FAULTS
+from firmware_bridge.machine.faults import FAULTS, HEALTHY, UNKNOWN
 from firmware_bridge.recordings.recording import Excerpt, open_recording
-from firmware_bridge.tables.table import HEALTHY
+from firmware_bridge.samples import Block
 from gearwatch.dashboard.follower import Follower
-from gearwatch.dashboard.history import SPANS
+from gearwatch.dashboard.history import SPANS, History, Span, Values
 from gearwatch.dashboard.labels import Labels, vibration_channels
-from gearwatch.dashboard.trends import trend_plots, usual_span
-from gearwatch.fleet.messages import Capture, Event
-from gearwatch.fleet.state import BY_URGENCY, name_of
-from gearwatch.pages.rendering import render
+from gearwatch.fleet.state import BY_URGENCY
+from gearwatch.pages.plot import Plot
+from gearwatch.pages.rendering import local_time, render
 from gearwatch.pages.signal_plots import signal_plots
+from gearwatch.pages.trend_plots import Series, health_plot, level_plot, remaining_plot
 
 _ROWS_SHOWN = 100
+
+_LEVELS = {
+    "Acceleration": "g RMS",
+    "Velocity": "mm/s RMS",
+    "Kurtosis": "3 is noise",
+    "Speed": "rpm",
+}
+_GAP_OVER_USUAL_STEP = 8
+_TIME_AXIS = {"type": "date", "nticks": 5}
 
 
 class Views:
@@ -73,7 +85,7 @@ class Views:
     def capture(self) -> str:
         identifier = request.args.get("id", "")
         with self._follower.lock:
-            capture = self._follower.capture(identifier)
+            capture = self._follower.store.capture(identifier)
             wav = self._follower.store.wav_path(identifier)
         channels = vibration_channels(capture)
         channel = request.args.get(
@@ -81,10 +93,10 @@ class Views:
         )
         if not 0 <= channel < len(channels):
             abort(404, "The capture has no such channel.")
-        excerpt = Excerpt(file=wav, channels=(str(channels[channel]),))
+        excerpt = Excerpt(file=wav, channels=(str(channels[channel]),), stroke=capture.stroke)
+        recording = open_recording(excerpt)
         plots = signal_plots(
-            open_recording(excerpt).read()[0],
-            capture.sample_rate_hz,
+            Block(recording.read(), capture.sample_rate_hz, is_stroke=recording.is_stroke),
             capture.window_s,
             capture.fault_frequencies,
             [finding for finding in capture.findings if finding.channel == channel],
@@ -93,14 +105,14 @@ class Views:
         return self._page(
             "capture",
             capture=capture,
-            name=name_of(capture),
+            name=capture.owner,
             plots=plots,
             channel=channel,
             channels=len(channels),
             label=labels.get(identifier),
             proposal=_proposal(capture),
             known_labels=dict.fromkeys([HEALTHY, *sorted(labels.values()), *FAULTS]),
-            table=self._labels.table_for(capture),
+            table=self._labels.table_for(capture, wav),
         )
 
     def wav(self) -> Response:
@@ -124,3 +136,38 @@ def _proposal(capture: Capture) -> str | None:
         if capture.state in ("warning", "alarm") and capture.fault != UNKNOWN
         else None
     )
+
+
+def usual_span(history: History, name: str) -> str:
+    """A day, once that shows more than the last minutes do."""
+    day = history.points(name, "life", SPANS["day"])
+    return "day" if day and time.time() - day[0][0] > 900 else "10 min"
+
+
+def trend_plots(history: History, name: str, span: Span) -> list[Plot]:
+    """Levels are the worst channel's. A series with no values gets no plot."""
+    plots = []
+    if points := history.points(name, "life", span):
+        times, (health, *quantiles_s) = _with_gaps(points)
+        plots.append(health_plot(times, health, _TIME_AXIS))
+        if any(quantiles_s[1]):
+            plots.append(remaining_plot(times, quantiles_s, _TIME_AXIS))
+    if points := history.points(name, "levels", span):
+        times, levels = _with_gaps(points)
+        for (title, unit), values in zip(_LEVELS.items(), levels, strict=True):
+            if any(values):
+                plots.append(level_plot(title, unit, times, values, _TIME_AXIS))
+    return plots
+
+
+def _with_gaps(points: list[tuple[float, Values]]) -> tuple[list[str], list[Series]]:
+    """A line across an outage would claim what nobody measured."""
+    steps_s = [later[0] - earlier[0] for earlier, later in pairwise(points)]
+    rows = points[:1]
+    longest_s = _GAP_OVER_USUAL_STEP * median_low(steps_s or [0])
+    for step_s, (unix_s, values) in zip(steps_s, points[1:], strict=True):
+        if step_s > longest_s:
+            rows.append((unix_s - step_s / 2, [None] * len(values)))
+        rows.append((unix_s, [value and float(f"{value:.4g}") for value in values]))
+    columns: list[Series] = list(zip(*(values for _, values in rows), strict=True))
+    return [local_time(unix_s) for unix_s, _ in rows], columns

@@ -1,6 +1,6 @@
 """Verdicts and times in a few words, the same in a terminal and on a page."""
 
-from gearwatch.fleet.messages import Life, Verdict
+from agent.messages.asset import Life, Verdict
 
 _UNITS_S = {"d": 86_400, "h": 3600, "min": 60}
 

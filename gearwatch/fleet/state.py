@@ -4,26 +4,11 @@ import math
 import time
 from dataclasses import dataclass
 
-from pydantic import ValidationError
+from agent.messages.asset import VALID_S, Event, Fault, Life, Telemetry
+from agent.messages.base import AssetMessage, Message
+from agent.messages.device import Status, Update
 
-from agent.delivery.connection import Incoming
-from agent.delivery.topics import topic
-from agent.live.asset_publisher import VALID_S
-from gearwatch.fleet.messages import (
-    KINDS,
-    AssetMessage,
-    Fault,
-    Life,
-    Message,
-    Status,
-    Telemetry,
-    Update,
-)
-
-SUBSCRIPTIONS = (
-    *(topic("+", kind) for kind in ("status", "update")),
-    *(topic("+", "+", kind) for kind in ("fault", "event", "telemetry", "life")),
-)
+SUBSCRIPTIONS = tuple(kind.topics() for kind in (Status, Update, Fault, Event, Telemetry, Life))
 BY_URGENCY = (
     "alarm",
     "warning",
@@ -35,24 +20,6 @@ BY_URGENCY = (
     "healthy",
 )
 MOST_ASSETS = 5000
-_LARGEST_PAYLOAD_BYTES = 2**20
-
-
-def parse(incoming: Incoming) -> Message | None:
-    """None unless it is well formed. The topic says whose it is, which an ACL can guard."""
-    _, device, *rest = incoming.topic.split("/")
-    names = {"device": device} | ({"asset": rest[0]} if len(rest) > 1 else {})
-    kind = KINDS.get(rest[1] if len(rest) > 1 else rest[0])
-    if kind is None or len(incoming.payload) > _LARGEST_PAYLOAD_BYTES:
-        return None
-    try:
-        return kind.model_validate_json(incoming.payload).model_copy(update=names)
-    except ValidationError:
-        return None
-
-
-def name_of(message: AssetMessage) -> str:
-    return f"{message.device}/{message.asset}"
 
 
 @dataclass
@@ -118,7 +85,7 @@ class FleetState:
         elif isinstance(message, Update):
             device.update = message
         elif isinstance(message, AssetMessage):
-            name = name_of(message)
+            name = message.owner
             if name not in self.assets and self.is_full:
                 return False
             asset = self.assets.setdefault(name, Asset(name, device))

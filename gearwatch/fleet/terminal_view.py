@@ -9,10 +9,13 @@ from rich.console import Group
 from rich.live import Live
 from rich.text import Text
 
-from agent.delivery.client import BrokerClient
-from gearwatch.fleet.messages import Event, Fault, Life, Message, Status, Telemetry, Verdict
+from agent.delivery.connection import Incoming
+from agent.delivery.link import BrokerClient
+from agent.messages.asset import Event, Fault, Life, Telemetry
+from agent.messages.base import Message
+from agent.messages.device import Status
 from gearwatch.fleet.phrases import fault_phrase, remaining_phrase, why_phrase
-from gearwatch.fleet.state import FleetState, name_of, parse
+from gearwatch.fleet.state import FleetState
 from gearwatch.terminal import console, new_table, plain, state_text
 
 _BARS = "▁▂▃▄▅▆▇█"
@@ -33,20 +36,20 @@ class TerminalView:
         if not self._fleet.take(message, time.monotonic()):
             return None
         if isinstance(message, Telemetry) and message.rms_g:
-            self._levels_g[name_of(message)].append(max(message.rms_g))
+            self._levels_g[message.owner].append(max(message.rms_g))
         elif isinstance(message, Event):
             self._events.append(_line(message))
         elif isinstance(message, Status) and self._is_news(message, message.device, message.online):
             word = "online" if message.online else "offline"
             return plain(f"{message.time:%H:%M:%S} {message.device} is {word}")
         elif isinstance(message, Fault):
-            if self._is_news(message, name_of(message), (message.state, message.fault)):
+            if self._is_news(message, message.owner, (message.state, message.fault)):
                 return _line(message)
         elif isinstance(message, Life) and message.remaining_s:
             octave = math.frexp(message.remaining_s.p50)[1]  # news when it halves or doubles
-            if self._is_news(message, name_of(message), octave):
+            if self._is_news(message, message.owner, octave):
                 left = remaining_phrase(message)
-                return plain(f"{message.time:%H:%M:%S} {name_of(message)} has {left} left")
+                return plain(f"{message.time:%H:%M:%S} {message.owner} has {left} left")
         return None
 
     def render(self) -> Group:
@@ -77,7 +80,7 @@ def follow(client: BrokerClient, keep_going: Callable[[], bool]) -> None:
     view, output, redraw_at = TerminalView(), console(), 0.0
     with Live(view.render(), console=output, auto_refresh=False) as live:
         while keep_going():
-            for message in filter(None, map(parse, client.messages(_REDRAW_S))):
+            for message in filter(None, map(Incoming.parsed, client.messages(_REDRAW_S))):
                 line = view.receive(message)
                 if line and not output.is_terminal:
                     output.print(line, soft_wrap=True)
@@ -89,9 +92,9 @@ def follow(client: BrokerClient, keep_going: Callable[[], bool]) -> None:
         output.line()
 
 
-def _line(verdict: Verdict) -> Text:
+def _line(verdict: Fault | Event) -> Text:
     return Text.assemble(
-        plain(f"{verdict.time:%H:%M:%S} {name_of(verdict)} "),
+        plain(f"{verdict.time:%H:%M:%S} {verdict.owner} "),
         state_text(verdict.state),
         plain(f" {fault_phrase(verdict)}  {why_phrase(verdict)}".rstrip()),
     )

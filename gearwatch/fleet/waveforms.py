@@ -6,9 +6,7 @@ import hashlib
 import time
 from dataclasses import dataclass, field
 
-from agent.delivery.topics import topic
-from gearwatch.fleet.messages import Capture, Waveform
-from gearwatch.fleet.state import name_of
+from agent.messages.asset import Capture, Waveform
 
 _MOST_PIECES_HELD = 4000
 _FETCHED_AT_ONCE = 8
@@ -17,7 +15,7 @@ _FETCH_S = 60.0
 
 def capture_topics(device: str = "+", asset: str = "+") -> tuple[str, str]:
     """Of the descriptions, and of their pieces."""
-    return topic(device, asset, "capture"), topic(device, asset, "waveform", "+")
+    return Capture.topics(device=device, asset=asset), Waveform.topics(device=device, asset=asset)
 
 
 @dataclass
@@ -35,7 +33,7 @@ class Assembler:
 
     def take(self, message: Capture | Waveform) -> tuple[Capture, bytes] | None:
         """Returns a capture and its WAV file once that is whole."""
-        transfer = self._transfers.setdefault(name_of(message), _Transfer())
+        transfer = self._transfers.setdefault(message.owner, _Transfer())
         if isinstance(message, Capture):
             transfer.capture, transfer.give_up_at = message, None
         else:
@@ -44,7 +42,7 @@ class Assembler:
         wav = transfer.capture and _whole(transfer.capture, transfer.pieces)
         if not (transfer.capture and wav):
             return None
-        self._transfers.pop(name_of(message), None)
+        self._transfers.pop(message.owner, None)
         return transfer.capture, wav
 
     def topics_to_fetch(self) -> set[str]:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gearwatch.pages.model_plots import embedding_map
+from gearwatch.pages.model_report import embedding_map
 from gearwatch.pages.plot import PALETTE, Plot, line, new_plot, packed, titled
 from gearwatch.pages.rendering import write_report
 from trainer.discovery.discover import Discovery

@@ -3,16 +3,15 @@
 from itertools import groupby
 from pathlib import Path
 
-from agent.life.tracker import Outlook
-from agent.monitoring.verdict import State
+from agent.messages.asset import Outlook, State
 from firmware_bridge.tables.table import Row
-from gearwatch.pages.plot import ALARM, WARNING, Plot, titled
+from gearwatch.pages.plot import ALARM, WARNING, Plot, shading, titled
 from gearwatch.pages.rendering import write_report
 from gearwatch.pages.trend_plots import health_plot, remaining_plot
 
 Course = list[tuple[State, Outlook]]
 
-_SHADES = {State.WARNING: WARNING, State.ALARM: ALARM}
+_SHADES = {"warning": WARNING, "alarm": ALARM}
 
 
 def write_life_report(path: Path, courses: list[tuple[Row, Course]]) -> None:
@@ -28,26 +27,17 @@ def _plots(course: Course, failed: bool) -> list[Plot]:
         if state in _SHADES:
             during = list(run)
             # An alarm is shaded higher than a warning, for those who cannot tell the colours apart.
-            height = 1.05 if state is State.ALARM else 0.5
+            height = 1.05 if state == "alarm" else 0.5
             span = {
                 "x0": hours[max(0, during[0] - 1)],
                 "x1": hours[during[-1]],
                 "y0": 0,
                 "y1": height,
             }
-            style = {
-                "fillcolor": _SHADES[state],
-                "opacity": 0.25,
-                "line": {"width": 0},
-                "layer": "below",
-            }
-            shapes.append(
-                {"type": "rect", "name": state.word, "showlegend": state not in named}
-                | span
-                | style
-            )
+            legend = {"name": state, "showlegend": state not in named}
+            shapes.append(shading(_SHADES[state], opacity=0.25, **span, **legend))
             named.add(state)
-    quantiles_s = list(zip(*(o.remaining_s or (None,) * 3 for o in outlooks), strict=True))
+    quantiles_s = list(zip(*(outlook.quantiles_s for outlook in outlooks), strict=True))
     truth_s = [outlooks[-1].running_s - outlook.running_s for outlook in outlooks if failed]
     return [
         health_plot(hours, [o.health for o in outlooks], x, shapes=shapes, showlegend=bool(shapes)),

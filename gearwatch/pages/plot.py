@@ -58,6 +58,10 @@ def line(colour: str = INK, width: float = 1.5, dash: str = "solid", **trace: An
     return {"type": "scatter", "mode": "lines", "line": style, "name": "", **trace}
 
 
+def shading(colour: str, **shape: Any) -> Json:
+    return {"type": "rect", "fillcolor": colour, "line": {"width": 0}, "layer": "below", **shape}
+
+
 def packed(values: ArrayLike) -> Json:
     """A long array, at a third of the size of its digits."""
     return {"dtype": "f4", "bdata": base64.b64encode(np.asarray(values, "<f4").tobytes()).decode()}

@@ -9,8 +9,9 @@ import jinja2
 import plotly
 
 from firmware_bridge.atomic_file import write_atomically
+from firmware_bridge.machine.faults import FAULTS
 from gearwatch.fleet import phrases
-from gearwatch.pages.signal_plots import MARK_NAMES
+from gearwatch.pages.signal_plots import distinct
 
 _STATIC = Path(__file__).with_name("static")
 STATIC_FILES = {
@@ -35,12 +36,13 @@ _TEMPLATES = jinja2.Environment(
     auto_reload=False,
     finalize=lambda value: "" if value is None else value,
 )
-_TEMPLATES.globals["mark_names"] = MARK_NAMES
+_TEMPLATES.globals["fault_kinds"] = FAULTS
 _TEMPLATES.filters |= {
     "fault": phrases.fault_phrase,
     "why": phrases.why_phrase,
     "remaining": phrases.remaining_phrase,
     "duration": phrases.duration_phrase,
+    "distinct": distinct,
     "local_time": local_time,
     "percent": lambda share: "-" if share is None else f"{100 * share:.1f} %",
 }

@@ -1,15 +1,23 @@
 """What an analyst checks a verdict against, from the agent's own spectra."""
 
 import math
+from types import UnionType
 
 import numpy as np
 
 from agent.features.envelope import PADDING, Envelopes
 from agent.features.frames import FRAME_SAMPLES
 from agent.features.spectrum import Spectrum, velocity_weights
-from firmware_bridge.machine.kinematics import IMPACT_FAULTS
-from firmware_bridge.samples import Floats
-from gearwatch.fleet.messages import FaultFrequency, Finding
+from agent.messages.asset import FaultFrequency
+from agent.messages.findings import (
+    EnvelopeEvidence,
+    FamilyEvidence,
+    Finding,
+    RegularImpactsEvidence,
+    SpectrumEvidence,
+)
+from firmware_bridge.machine.faults import FAULTS
+from firmware_bridge.samples import Block, Floats
 from gearwatch.pages.plot import (
     ALARM,
     BAND,
@@ -20,18 +28,10 @@ from gearwatch.pages.plot import (
     line,
     new_plot,
     packed,
+    shading,
     titled,
 )
 
-MARK_NAMES = {
-    "inner_race": "BPFI",
-    "outer_race": "BPFO",
-    "ball": "2 BSF",
-    "cage": "FTF",
-    "broken_tooth": "tooth",
-    "gear_wear": "mesh",
-    "imbalance": "1x",
-}
 _MOST_POINTS = 150_000
 _HANN_BANDWIDTH_BINS = 1.5
 _VELOCITY_BAND_HZ = (5.0, 1000.0)
@@ -41,14 +41,14 @@ _MARKED_HARMONICS = 5
 
 
 def signal_plots(
-    samples: Floats,
-    sample_rate_hz: float,
+    signal: Block,
     window_s: float,
     frequencies: list[FaultFrequency],
     findings: list[Finding],
 ) -> list[Plot]:
-    """`samples` and `findings` are one channel's. Spectra are means over its windows."""
-    if len(samples) < FRAME_SAMPLES:
+    """`signal` and `findings` are one channel's. Spectra are means over its windows."""
+    samples, sample_rate_hz = signal.samples[0], signal.sample_rate_hz
+    if signal.is_stroke:
         return [_waveform(samples, sample_rate_hz, "level")]
     length = min(len(samples), max(FRAME_SAMPLES, round(window_s * sample_rate_hz)))
     windows = samples[len(samples) % length :].reshape(-1, length)
@@ -62,20 +62,31 @@ def signal_plots(
     ]
 
 
+def distinct(frequencies: list[FaultFrequency]) -> list[FaultFrequency]:
+    """One for each mark of each component, since several faults may repeat at one rate."""
+    known = [one for one in frequencies if one.frequency_hz > 0 and one.fault in FAULTS]
+    return list({(one.component, FAULTS[one.fault].rate): one for one in known}.values())
+
+
 class _Marks:
     def __init__(self, frequencies: list[FaultFrequency], findings: list[Finding]) -> None:
-        self.frequencies = [one for one in frequencies if one.frequency_hz > 0]
+        self.frequencies = distinct(frequencies)
         self.findings = findings
 
-    def fastest_hz(self, faults: tuple[str, ...]) -> float:
-        return max((f.frequency_hz for f in self.frequencies if f.fault in faults), default=0.0)
+    def of_parts(self, *parts: str) -> list[FaultFrequency]:
+        return [one for one in self.frequencies if FAULTS[one.fault].part in parts]
+
+    def found(self, kind: type | UnionType) -> list[Finding]:
+        return [finding for finding in self.findings if isinstance(finding.evidence, kind)]
 
     def traces(
-        self, faults: tuple[str, ...], kinds: tuple[str, ...], top_hz: float, harmonics: int = 1
+        self,
+        expected: list[FaultFrequency],
+        found: list[Finding],
+        top_hz: float,
+        harmonics: int = 1,
     ) -> list[Json]:
-        """Dotted where each of `faults` would show, and dashed at findings of these `kinds`."""
-        found = [f for f in self.findings if f.evidence.kind in kinds and f.evidence.frequency_hz]
-        expected = [one for one in self.frequencies if one.fault in faults]
+        """Dotted where each fault would show, and dashed at the lines that were found."""
         components = list(dict.fromkeys(one.component for one in expected))
         # All parts' marks at once would bury the spectrum; the legend brings in the others.
         shown = {f.component for f in self.findings} & set(components) or set(components[:1])
@@ -87,12 +98,17 @@ class _Marks:
             for number, one in enumerate(own):
                 lines_hz = [n * one.frequency_hz for n in range(1, harmonics + 1)]
                 trace = _mark(
-                    lines_hz, MARK_NAMES[one.fault], component, _LABEL_HEIGHTS[number % 2], top_hz
+                    lines_hz, FAULTS[one.fault].rate, component, _LABEL_HEIGHTS[number % 2], top_hz
                 )
                 visible = component in shown or "legendonly"
                 traces.append(trace | {"showlegend": number == 0, "visible": visible})
         for finding in found:
-            lines_hz = finding.evidence.lines_hz or [finding.evidence.frequency_hz or 0.0]
+            evidence = finding.evidence
+            lines_hz = (
+                evidence.lines_hz
+                if isinstance(evidence, FamilyEvidence)
+                else [evidence.frequency_hz or 0.0]
+            )
             trace = _mark(lines_hz[:_MARKED_HARMONICS], "", f"{finding.fault} found", 1, top_hz)
             traces.append(trace | {"line": {"color": ALARM, "width": 1, "dash": "dash"}})
         return traces
@@ -138,14 +154,6 @@ def _acceleration(spectrum: Spectrum, marks: _Marks) -> Plot:
     rms_g = np.sqrt(spectrum.power.mean(axis=0) * _HANN_BANDWIDTH_BINS)
     top_hz = spectrum.sample_rate_hz / 2
     bands = [finding.evidence.band_hz for finding in marks.findings if finding.evidence.band_hz]
-    shading = {
-        "type": "rect",
-        "yref": "paper",
-        "y0": 0,
-        "y1": 1,
-        "fillcolor": BAND,
-        "layer": "below",
-    }
     low, high = np.log10([np.quantile(rms_g, 0.05), rms_g.max()]).tolist()
     return _spectrum_plot(
         "Spectrum",
@@ -153,21 +161,23 @@ def _acceleration(spectrum: Spectrum, marks: _Marks) -> Plot:
         rms_g,
         1 / spectrum.duration_s,
         top_hz,
-        marks.traces(("gear_wear",), (), top_hz, harmonics=3),
+        marks.traces(marks.of_parts("mesh"), [], top_hz, harmonics=3),
         titled("g RMS", type="log", dtick=1, exponentformat="power", range=[low - 0.4, high + 0.6]),
-        shapes=[shading | {"x0": x0, "x1": x1, "line": {"width": 0}} for x0, x1 in bands],
+        shapes=[shading(BAND, x0=x0, x1=x1, yref="paper", y0=0, y1=1) for x0, x1 in bands],
     )
 
 
 def _envelope(spectrum: Spectrum, marks: _Marks) -> Plot:
-    fastest_hz = min(marks.fastest_hz(IMPACT_FAULTS), spectrum.sample_rate_hz)
-    envelopes, kinds = Envelopes.of(spectrum, fastest_hz), ("envelope", "impacts")
+    expected, found = (
+        marks.of_parts("bearing", "gear"),
+        marks.found(EnvelopeEvidence | RegularImpactsEvidence),
+    )
+    fastest_hz = min(max((f.frequency_hz for f in expected), default=0.0), spectrum.sample_rate_hz)
+    envelopes = Envelopes.of(spectrum, fastest_hz)
     band = len(envelopes.bands_hz) - 1
-    for finding in reversed(marks.findings):
-        if finding.evidence.kind in kinds and finding.evidence.band_hz:
-            band = int(
-                np.abs(np.array(envelopes.bands_hz) - finding.evidence.band_hz).sum(1).argmin()
-            )
+    if found:
+        distances_hz = np.abs(np.array(envelopes.bands_hz) - found[0].evidence.band_hz)
+        band = int(distances_hz.sum(axis=1).argmin())
     depth_pct = 100 * np.sqrt((envelopes.depth[:, band] ** 2).mean(axis=0))
     step_hz = 1 / (PADDING * spectrum.duration_s)
     top_hz = min(3.4 * fastest_hz or math.inf, step_hz * len(depth_pct))
@@ -179,7 +189,7 @@ def _envelope(spectrum: Spectrum, marks: _Marks) -> Plot:
         depth_pct,
         step_hz,
         top_hz,
-        marks.traces(IMPACT_FAULTS, kinds, top_hz),
+        marks.traces(expected, found, top_hz),
         titled("modulation, %", range=[0, 1.45 * float(depth_pct.max())]),
     )
 
@@ -188,7 +198,7 @@ def _velocity(spectrum: Spectrum, marks: _Marks) -> Plot:
     duration_s, power = spectrum.duration_s, spectrum.power.mean(axis=0)
     mm_s = np.sqrt(power * _HANN_BANDWIDTH_BINS * velocity_weights(duration_s, len(power)))
     # Integration blows up what lies under the slowest shaft, and that is no vibration.
-    shafts_hz = [one.frequency_hz for one in marks.frequencies if one.fault == "imbalance"]
+    shafts_hz = [one.frequency_hz for one in marks.of_parts("shaft")]
     low_hz = min([_VELOCITY_BAND_HZ[0], *(0.4 * hz for hz in shafts_hz)])
     mm_s[: max(2, round(low_hz * duration_s))] = 0
     top_hz = min(
@@ -200,7 +210,7 @@ def _velocity(spectrum: Spectrum, marks: _Marks) -> Plot:
         mm_s,
         1 / duration_s,
         top_hz,
-        marks.traces(("imbalance",), ("spectrum",), top_hz, harmonics=3),
+        marks.traces(marks.of_parts("shaft"), marks.found(SpectrumEvidence), top_hz, harmonics=3),
         titled("mm/s RMS", range=[0, 1.45 * float(mm_s[: round(top_hz * duration_s) + 1].max())]),
     )
 

@@ -3,7 +3,6 @@ import pytest
 
 from agent.features.window import Features
 from agent.monitoring.monitor import Monitor
-from agent.monitoring.verdict import State
 from agent.settings import AssetSettings
 from tests.machines import GEARBOX, MOTOR, RPM, Machine
 
@@ -56,30 +55,30 @@ def test_two_faults_at_once(built_in):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_sound_machines_are_healthy(built_in, seed):
-    assert verdict_on(built_in, Machine(GEARBOX, seed)).state is State.HEALTHY
+    assert verdict_on(built_in, Machine(GEARBOX, seed)).state == "healthy"
 
 
 def test_evidence_points_at_the_line_and_the_channel(built_in):
     machine = Machine()
     samples = np.vstack([machine.samples(5), machine.samples(5, "outer_race")])
-    assessments = Monitor(machine.asset, built_in).push(machine.as_block(samples))
-    (finding,) = assessments[-1].verdict.findings
+    results = Monitor(machine.asset, built_in).push(machine.as_block(samples))
+    (finding,) = results[-1].verdict.findings
     assert finding.channel == 1
-    assert finding.evidence["frequency_hz"] == pytest.approx(3.585 * RPM / 60, rel=0.02)
-    assert finding.evidence["order"] == pytest.approx(3.585, rel=0.02)
-    assert finding.evidence["over_floor_db"] > 12
+    assert finding.evidence.frequency_hz == pytest.approx(3.585 * RPM / 60, rel=0.02)
+    assert finding.evidence.order == pytest.approx(3.585, rel=0.02)
+    assert finding.evidence.over_floor_db > 12
 
 
 @pytest.mark.parametrize("asset", [{"rpm": RPM}, MOTOR | {"bearing": "ZA2115", "rpm": RPM}])
 def test_plain_impacts_with_missing_or_wrong_geometry_are_unknown(built_in, asset):
     verdict = verdict_on(built_in, Machine(), "inner_race", asset=asset)
-    assert (verdict.state, verdict.fault) == (State.WARNING, "unknown")
+    assert (verdict.state, verdict.fault) == ("warning", "unknown")
 
 
 @pytest.mark.parametrize("rate_hz", [12_823, 26_667])
 def test_a_rate_with_large_prime_factors_changes_no_verdict(built_in, rate_hz):
     machine = Machine(rate_hz=rate_hz)
     features = Features.of(machine.samples(1, "outer_race"), rate_hz, machine.kinematics, 1780)
-    (finding,) = built_in.judge([features])[0].findings
-    assert finding.evidence["order"] == pytest.approx(3.585, rel=0.015)
+    ((suspect, _),) = built_in.predict([features])[0].named
+    assert suspect.lines_hz[0] / suspect.shaft_hz == pytest.approx(3.585, rel=0.015)
     assert features.spectrum.duration_s == pytest.approx(1, abs=0.007)

@@ -2,14 +2,19 @@ import io
 import json
 import zipfile
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent.models.bundle import BUILT_IN_PATH, CARD_MEMBER, parse_bundle
+from agent.models.bundle import BUILT_IN_PATH, CARD_MEMBER, parse_bundle, read_bundle
+from agent.models.card import ModelCard
 from agent.models.model import Model
+from agent.monitoring.monitor import Monitor
+from export.bundle_writer import pack_bundle
 from firmware_bridge.errors import ModelRejectedError
+from tests.machines import Machine
 
 CONTENT = BUILT_IN_PATH.read_bytes()
 
@@ -70,3 +75,22 @@ def test_a_network_must_give_its_known_answers(built_in):
     wrong = replace(network, known_outputs=network.known_outputs + 1)
     with pytest.raises(ModelRejectedError, match="known answers"):
         Model(replace(built_in.bundle, networks={"portable": wrong}))
+
+
+def test_a_bundle_from_before_a_fault_was_named_gets_the_built_in_portable_head():
+    stored = read_bundle(Path(__file__).parents[1] / "stored/formats-01/site.gwm")
+    fields = stored.card.model_dump()
+    fields["life"] = {"interval_s": 10, "weights": [1, 0], "offsets": [-1, 0, 1]}
+    fields["preprocessing"]["faults"] = fields["preprocessing"]["faults"][1:]
+    fields["preprocessing"]["evidence_width"] -= 1
+    fields["site"]["fault_shares"] = [row[1:] for row in fields["site"]["fault_shares"]]
+    useless = replace(stored.networks["portable"], onnx=b"of another width")
+    older = ModelCard.model_validate(fields)
+    model = Model(parse_bundle(pack_bundle(older, stored.networks | {"portable": useless}), "m"))
+    assert (model.card.life, model.card.site.classes) == (older.life, older.site.classes)
+    assert model.bundle.networks["site"].onnx == stored.networks["site"].onnx
+    for fault, label in (("outer_race", "pitted"), ("inner_race", "inner_race_a")):
+        machine = Machine()
+        assert (
+            Monitor(machine.asset, model).push(machine.block(3, fault))[-1].verdict.fault == label
+        )

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 import soundfile
 
-from agent.captures.recorder import Recorder
-from agent.captures.settings import CaptureSettings
+from agent.captures.recorder import CaptureSettings, Recorder
 from agent.captures.store import CaptureStore
+from agent.messages.kinds import KINDS, json_schema
 from firmware_bridge.errors import InputError
 from firmware_bridge.samples import Block
-from gearwatch.fleet.messages import KINDS, json_schema
+from tests.dashboards import capture_at
 from tests.fleet import renamed_bundle
 from tests.machines import GEARBOX, MOTOR, RATE_HZ, Machine, simulated
 from tests.processes import AgentProcess, wait_for
@@ -40,13 +40,13 @@ def test_a_capture_is_the_windows_around_its_cause_and_spans_no_gap(seconds, con
 
 def test_the_store_drops_its_oldest_across_restarts(tmp_path):
     for number in range(12):
-        CaptureStore(tmp_path, limit_mb=0.35).add({"id": f"c{number}"}, bytes(100_000))
+        CaptureStore(tmp_path, limit_mb=0.35).add(capture_at(number), bytes(100_000))
     store = CaptureStore(tmp_path, limit_mb=0.35)
-    assert store.ids == ["c9", "c10", "c11"]
+    assert list(map(int, store.ids)) == [9, 10, 11]
     assert len(list(tmp_path.iterdir())) == 6
-    assert store.description("c9") == {"id": "c9"}
+    assert store.capture(store.ids[0]).encode() == capture_at(9).encode()
     with pytest.raises(InputError, match="not in the store"):
-        store.description("c8")
+        store.capture(capture_at(8).id)
 
 
 def test_a_warning_is_captured_once_and_can_be_fetched_again(

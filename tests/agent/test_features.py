@@ -6,10 +6,10 @@ from scipy import signal, stats
 
 from agent.features.envelope import PADDING, Envelopes
 from agent.features.frames import STATISTICS, Frames
+from agent.features.levels import Levels
 from agent.features.site import SiteLayout
 from agent.features.spectrum import Spectrum
 from agent.features.window import Features
-from agent.monitoring.levels import Levels
 from tests.machines import GEARBOX, RATE_HZ, RPM, Machine, noise, tone
 
 RATES_HZ = st.sampled_from([3200, 12_000, 12_800, 20_480, 48_828, 51_200])
@@ -146,7 +146,7 @@ def test_any_window_gives_finite_float32_features(length, rate_hz, rpm, rms):
     features = Features.of(
         noise(rms=rms, shape=(2, length)), rate_hz, Machine(GEARBOX).kinematics, rpm
     )
-    levels = Levels.of(features, (10, 1000))
+    levels = Levels.of(features.spectrum, features.frames, (10, 1000))
     arrays = [
         SiteLayout(sample_rate_hz=rate_hz, channels=2, uses_speed=True).vector(features),
         *(levels.bands_db, levels.floors_db, levels.kurtosis, levels.velocity_mm_s),

@@ -1,19 +1,21 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from agent.findings import Finding
+from agent.detectors import growth
+from agent.detectors.contract import Facts
+from agent.features.levels import OperatingPoint
 from agent.life.tracker import LifeTracker
+from agent.messages.findings import Finding
 from agent.monitoring.monitor import Monitor
-from agent.monitoring.regime import OperatingPoint
-from agent.monitoring.verdict import State
-from agent.settings import Limits
+from agent.settings import AssetSettings, Limits
 from tests.machines import MOTOR, RATE_HZ, Machine, simulated
 from tests.processes import AgentProcess
 
 POINT = OperatingPoint(12_800, 1, 16, 1500, None)
-DAMAGE = [Finding("outer_race", "bearing", 0, 1.0, {"kind": "envelope"})]
+DAMAGE = [Finding(fault="outer_race", component="bearing")]
 
 
 def live(tracker, levels_db, step_s=10, point=POINT, standing=()):
@@ -30,7 +32,7 @@ def test_run_in_spikes_and_other_regimes_leave_health_alone():
     levels_db = np.concatenate([np.linspace(6, 0, 100), np.zeros(300)])
     levels_db[150::40] += 20
     outlooks = live(tracker, levels_db)
-    outlooks += live(tracker, np.full(50, 12), point=POINT._replace(rpm=3000))
+    outlooks += live(tracker, np.full(50, 12), point=replace(POINT, rpm=3000))
     outlooks += live(tracker, np.zeros(50))
     assert min(outlook.health for outlook in outlooks) > 0.95
     assert {(o.remaining_s, o.reason[:19]) for o in outlooks} == {(None, "no damage has begun")}
@@ -44,11 +46,12 @@ def test_the_interval_closes_in_on_a_failure_at_any_time_scale(step_s):
     outlooks = live(tracker, growing_db, step_s, standing=DAMAGE)
     assert "has not grown" in outlooks[0].reason
     for steps_left in (100, 50, 20):
-        p10, p50, p90 = outlooks[-1 - steps_left].remaining_s
+        p10, p50, p90 = outlooks[-1 - steps_left].quantiles_s
         assert p10 < steps_left * step_s < p90
         assert p50 == pytest.approx(steps_left * step_s, rel=0.5)
     assert outlooks[-1].health < 0.8 * 0.2
-    assert tracker.growth().severe
+    facts = Facts(AssetSettings(), None, None, None, None, tracker.trend, False)
+    assert [finding.severity for finding in growth.find(facts)] == ["alarm"]
 
 
 def test_damage_that_smooths_over_does_not_read_as_healed():
@@ -59,7 +62,7 @@ def test_damage_that_smooths_over_does_not_read_as_healed():
 
 
 def test_damage_that_was_there_from_the_start_is_not_full_health():
-    alarming = [DAMAGE[0]._replace(severe=True)]
+    alarming = [DAMAGE[0].model_copy(update={"severity": "alarm"})]
     last = [live(LifeTracker(Limits()), np.zeros(50), standing=s)[-1] for s in (DAMAGE, alarming)]
     assert [outlook.health for outlook in last] == pytest.approx([0.8, 0.5], abs=0.02)
 
@@ -82,7 +85,7 @@ def test_stops_do_not_count_and_a_repair_starts_anew(built_in):
     for number, rpm in enumerate([None] * 6 + [0] * 4 + [None] * 3):
         machine.position = number * 600 * RATE_HZ
         (last,) = monitor.push(machine.block(1, rpm=rpm))
-    assert last.outlook.running_s == pytest.approx((5 + 2) * 600 + 2)
+    assert last.life.running_s == pytest.approx((5 + 2) * 600 + 2)
     monitor.forget()
     assert (monitor.outlook().running_s, monitor.outlook().health) == (0, 1)
 
@@ -92,11 +95,11 @@ def test_a_fast_broad_rise_is_an_alarm_but_a_start_from_rest_is_not(built_in):
     monitor = Monitor(machine.asset, built_in)
     monitor.push(machine.block(40, rpm=0))
     running = monitor.push(machine.block(120))
-    assert {a.verdict.state for a in running} == {State.LEARNING, State.HEALTHY}
-    assert running[-1].outlook.health > 0.9
+    assert {a.verdict.state for a in running} == {"learning", "healthy"}
+    assert running[-1].life.health > 0.9
     last = monitor.push(machine.block(25, gain=3.2))[-1]
-    assert (last.verdict.state, last.verdict.findings[0].evidence["kind"]) == (
-        State.ALARM,
+    assert (last.verdict.state, last.verdict.findings[0].evidence.kind) == (
+        "alarm",
         "growth",
     )
 

@@ -5,9 +5,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from agent.delivery.client import connected
 from agent.delivery.connection import Identity
-from agent.delivery.link import BrokerLink
+from agent.delivery.link import BrokerLink, connected
 from agent.delivery.message_store import Lane
 from agent.delivery.outbox import Outbox
 from agent.delivery.settings import MqttSettings

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from agent.live import source_reader
-from agent.live.signal_watch import SignalWatch
+from agent.monitoring.monitor import Monitor
+from agent.settings import AssetSettings
 from firmware_bridge.samples import Block
 from firmware_bridge.sources.source import SensorSource
 from tests import devices
@@ -72,20 +73,26 @@ def test_lost_samples_are_published(broker, subscriber, tmp_path):
         assert subscriber.expect("/telemetry", seq=1)["start_s"] == round(540 / RATE_HZ, 4)
 
 
-def test_between_snapshots_a_flat_channel_shows_after_one_second():
-    watch = SignalWatch(tachometer_channel=None, triggered=False)
-    for number, (samples, problem) in enumerate(
-        [(noise(), None), (0 * noise(), "channel 0 is flat")]
-    ):
-        watch.see(Block(samples, RATE_HZ, number * RATE_HZ), window_every_s=600)
-        assert watch.problem(float("inf"), None) == problem
+def test_between_snapshots_a_flat_channel_shows_after_one_second(built_in):
+    monitor = Monitor(AssetSettings(snapshot_every_s=600), built_in)
+    monitor.push(Block(noise(), RATE_HZ))
+    assert monitor.check_signal(silent_s=0) is None
+    monitor.push(Block(0 * noise(), RATE_HZ, RATE_HZ))
+    assert monitor.check_signal(silent_s=0).reason == "channel 0 is flat"
 
 
-def test_a_stream_too_broken_for_any_window_is_a_fault():
-    watch = SignalWatch(tachometer_channel=None, triggered=False)
+def test_a_silent_source_is_a_fault_once_the_time_passed_in_is_long(built_in):
+    monitor = Monitor(AssetSettings(), built_in)
+    assert monitor.check_signal(silent_s=1, source_problem="unplugged") is None
+    verdict = monitor.check_signal(silent_s=6, source_problem="unplugged")
+    assert (verdict.state, verdict.reason) == ("sensor_fault", "unplugged")
+
+
+def test_a_stream_too_broken_for_any_window_is_a_fault(built_in):
+    monitor = Monitor(AssetSettings(), built_in)
     for number in range(12):
-        assert (watch.starved() is None) == (number <= 10)
-        watch.see(Block(noise(shape=(1, 6400)), RATE_HZ, number * RATE_HZ), window_every_s=1)
+        assert (monitor.check_signal(silent_s=0) is None) == (number <= 10)
+        monitor.push(Block(noise(shape=(1, 6400)), RATE_HZ, number * RATE_HZ))
 
 
 class Flood(SensorSource):

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from agent.monitoring.monitor import Monitor
-from agent.monitoring.verdict import State
 from tests.machines import GEARBOX, RATE_HZ, RPM, Machine, noise, tone
 
 QUICK = GEARBOX | {"delays": {"learning_s": 0, "learning_windows": 10, "change_s": 0}}
@@ -16,7 +15,7 @@ class Rig(Machine):
         self.monitor = Monitor(self.asset, model)
 
     def feed(self, samples):
-        return [assessment.verdict for assessment in self.monitor.push(self.as_block(samples))]
+        return [result.verdict for result in self.monitor.push(self.as_block(samples))]
 
     def states(self, seconds, *faults, gain=1.0, **options):
         samples = self.samples(seconds, *faults, **options) * np.float32(gain)
@@ -26,7 +25,7 @@ class Rig(Machine):
 @pytest.fixture
 def rig(built_in):
     learned = Rig(built_in)
-    assert learned.states(11)[-1] is State.HEALTHY
+    assert learned.states(11)[-1] == "healthy"
     return learned
 
 
@@ -36,68 +35,66 @@ def test_learning_takes_ten_minutes_and_thirty_windows(built_in):
         for number in range(62):
             rig.position = number * interval_s * RATE_HZ
             states += rig.states(1)
-        assert states == [State.LEARNING] * expected + [State.HEALTHY] * (62 - expected)
+        assert states == ["learning"] * expected + ["healthy"] * (62 - expected)
 
 
 def test_a_fault_from_the_start_is_reported_while_learning_and_after(built_in):
     states = Rig(built_in).states(20, "outer_race", severity=0.6)
-    assert states == [State.LEARNING] * 2 + [State.WARNING] * 18
+    assert states == ["learning"] * 2 + ["warning"] * 18
 
 
 @pytest.mark.parametrize("odd", [{"gain": 30}, {"gain": 0.01}, {"knocks_per_s": 5}])
 def test_one_odd_window_changes_nothing(rig, odd):
     states = rig.states(1, **odd) + rig.states(5) + rig.states(1, "ball") + rig.states(3)
-    assert set(states) == {State.HEALTHY}
+    assert set(states) == {"healthy"}
 
 
 def test_a_finding_outlasts_odd_windows_and_clears_in_the_end(rig):
-    assert rig.states(3, "misalignment", severity=0.5)[-1] is State.WARNING
-    assert rig.states(20) == [State.WARNING] * 19 + [State.HEALTHY]
+    assert rig.states(3, "misalignment", severity=0.5)[-1] == "warning"
+    assert rig.states(20) == ["warning"] * 19 + ["healthy"]
 
 
-@pytest.mark.parametrize(
-    ("gain", "state"), [(2, State.WARNING), (0.5, State.WARNING), (8, State.ALARM)]
-)
+@pytest.mark.parametrize(("gain", "state"), [(2, "warning"), (0.5, "warning"), (8, "alarm")])
 def test_any_lasting_change_counts_and_is_never_learned(rig, gain, state):
     verdict = rig.feed(rig.samples(40) * np.float32(gain))[-1]
     assert (verdict.state, verdict.fault) == (state, "unknown")
     evidence = verdict.findings[0].evidence
-    assert evidence["level_over_baseline_db"] == pytest.approx(20 * np.log10(gain), abs=1)
+    assert evidence.level_over_baseline_db == pytest.approx(20 * np.log10(gain), abs=1)
 
 
 def test_a_new_tone_is_placed_in_its_band(rig):
     verdict = rig.feed(rig.samples(6) + tone(4500, 0.5, seconds=6))[-1]
-    low_hz, high_hz = verdict.findings[0].evidence["band_hz"]
+    low_hz, high_hz = verdict.findings[0].evidence.band_hz
     assert low_hz < 4500 < high_hz
 
 
 def test_an_unseen_speed_or_load_is_no_fault_and_is_then_learned(rig):
-    assert set(rig.states(8, load_pct=100) + rig.states(8, load_pct=0)) == {State.HEALTHY}
+    assert set(rig.states(8, load_pct=100) + rig.states(8, load_pct=0)) == {"healthy"}
     rig.monitor.rpm = 1100
     verdicts = rig.feed(rig.samples(13, rpm=1100))
-    assert {verdict.state for verdict in verdicts} == {State.HEALTHY}
+    assert {verdict.state for verdict in verdicts} == {"healthy"}
     rig.feed(rig.samples(3, rpm=1100))
-    assert not verdicts[0].has_baseline
-    assert rig.states(9, rpm=1100, gain=2)[-1] is State.WARNING
+    assert not verdicts[0].baseline
+    assert rig.states(9, rpm=1100, gain=2)[-1] == "warning"
 
 
 def test_a_change_is_not_forgotten_at_a_new_speed(rig):
-    assert rig.states(6, gain=2)[-1] is State.WARNING
+    assert rig.states(6, gain=2)[-1] == "warning"
     rig.monitor.rpm = 1600
-    assert set(rig.states(40, rpm=1600, gain=2)) == {State.WARNING}
+    assert set(rig.states(40, rpm=1600, gain=2)) == {"warning"}
 
 
 def test_a_stopped_machine_keeps_its_findings_and_teaches_nothing(rig):
     rig.states(4, "outer_race", severity=0.6)
     learned = rig.monitor.to_json()
     verdict = rig.feed(rig.samples(30, rpm=0))[-1]
-    assert (verdict.state, verdict.fault) == (State.STOPPED, "outer_race")
+    assert (verdict.state, verdict.fault) == ("stopped", "outer_race")
     assert rig.monitor.to_json() == learned
 
 
 def test_a_reported_speed_of_zero_is_a_stop(rig):
     rig.monitor.rpm = 0
-    assert rig.states(1) == [State.STOPPED]
+    assert rig.states(1) == ["stopped"]
 
 
 @pytest.mark.parametrize("idle_s", [5, 15])
@@ -105,9 +102,9 @@ def test_starting_beside_a_stopped_machine_raises_no_alarm(built_in, idle_s):
     rig = Rig(built_in)
     rig.states(idle_s, rpm=0)
     states = rig.states(20)
-    assert set(states) == {State.LEARNING, State.HEALTHY}
-    assert states[-1] is State.HEALTHY
-    assert rig.states(2, rpm=0)[-1] is State.STOPPED
+    assert set(states) == {"learning", "healthy"}
+    assert states[-1] == "healthy"
+    assert rig.states(2, rpm=0)[-1] == "stopped"
 
 
 def test_baseline_and_findings_survive_a_restart(rig, built_in):
@@ -115,8 +112,8 @@ def test_baseline_and_findings_survive_a_restart(rig, built_in):
     saved = json.loads(json.dumps(rig.monitor.to_json()))
     rig.monitor = Monitor(rig.asset, built_in)
     rig.monitor.restore(saved)
-    assert rig.states(1, gain=2) == [State.WARNING]
-    assert rig.states(21)[-1] is State.HEALTHY
+    assert rig.states(1, gain=2) == ["warning"]
+    assert rig.states(21)[-1] == "healthy"
 
 
 @pytest.mark.parametrize(
@@ -132,12 +129,12 @@ def test_a_dead_sensor_is_never_healthy(rig, where, value, reason):
     samples = rig.samples(1)
     samples[0, where] = value
     (verdict,) = rig.feed(samples)
-    assert verdict.state is State.SENSOR_FAULT
+    assert verdict.state == "sensor_fault"
     assert reason in verdict.reason
 
 
 def test_clipping_hides_health_but_no_fault(rig):
-    for faults, state in (((), State.SENSOR_FAULT), (("outer_race",), State.WARNING)):
+    for faults, state in (((), "sensor_fault"), (("outer_race",), "warning")):
         samples = rig.samples(5, *faults, severity=0.7)
         assert rig.feed(samples.clip(-2 * samples.std(), 2 * samples.std()))[-1].state is state
 
@@ -145,16 +142,16 @@ def test_clipping_hides_health_but_no_fault(rig):
 def test_a_pure_tone_or_a_coarse_converter_is_not_clipped(built_in):
     rig = Rig(built_in)
     for samples in (tone(400), noise(rms=0.7).round()):
-        assert rig.monitor.push(rig.as_block(samples))[0].reading.clipping is None
+        assert rig.monitor.push(rig.as_block(samples))[0].window.clipping is None
 
 
 @pytest.mark.parametrize(
     ("mm_s", "zone", "state"),
     [
-        (1, "A", State.LEARNING),
-        (2, "B", State.LEARNING),
-        (4, "C", State.WARNING),
-        (5, "D", State.ALARM),
+        (1, "A", "learning"),
+        (2, "B", "learning"),
+        (4, "C", "warning"),
+        (5, "D", "alarm"),
     ],
 )
 def test_iso_zones_apply_while_learning(built_in, mm_s, zone, state):
@@ -162,11 +159,11 @@ def test_iso_zones_apply_while_learning(built_in, mm_s, zone, state):
     peak_g = mm_s * np.sqrt(2) * 2 * np.pi * 407 / 9806.65
     samples = tone(407, peak_g, seconds=3) + noise(rms=0.01, shape=(1, 3 * RATE_HZ))
     last = rig.monitor.push(rig.as_block(samples))[-1]
-    assert (last.reading.zone, last.verdict.state) == (zone, state)
+    assert (last.window.zone, last.verdict.state) == (zone, state)
 
 
 def test_with_no_speed_or_geometry_change_is_still_reported(built_in):
     rig = Rig(built_in)
     rig.monitor = Monitor(type(rig.asset)(delays=rig.asset.delays), built_in)
-    assert rig.states(11)[-1] is State.HEALTHY
-    assert rig.states(6, "outer_race", severity=0.7)[-1] is State.WARNING
+    assert rig.states(11)[-1] == "healthy"
+    assert rig.states(6, "outer_race", severity=0.7)[-1] == "warning"

@@ -7,10 +7,9 @@ import pytest
 
 from agent.features.window import Features
 from agent.models.served_model import ServedModel
-from agent.runtimes.cuda import Cuda
 from agent.runtimes.onnx_runtime import OnnxBackend, OnnxRuntime
 from agent.runtimes.selection import Accelerators
-from agent.runtimes.tensorrt_runtime import TensorRtBackend
+from agent.runtimes.tensorrt_runtime import Cuda, TensorRtBackend
 from firmware_bridge.errors import InputError, ModelRejectedError
 from tests.machines import GEARBOX, RATE_HZ, RPM, Machine
 from tests.processes import wait_for
@@ -105,7 +104,7 @@ def test_the_cpu_serves_while_an_engine_builds_and_again_if_the_gpu_fails(
     served = ServedModel(built_in, Accelerators.choose("auto", tmp_path)).accelerate_in_background()
 
     def state():
-        assert [o.label for o in served.judge(windows)] == ["healthy", "ball", "imbalance"]
+        assert [o.label for o in served.predict(windows)] == ["healthy", "ball", "imbalance"]
         return served.model.runtime_name, served.reason
 
     assert state() == ("onnxruntime-cpu", "until tensorrt is ready")

@@ -1,10 +1,8 @@
 import numpy as np
 import pytest
 
-from agent.features.interpolation import between_samples
-from agent.features.tachometer import Pulses, synchronous_average
+from agent.features.tachometer import Pulses, between_samples, synchronous_average
 from agent.monitoring.monitor import Monitor
-from agent.monitoring.verdict import State
 from firmware_bridge.simulation.simulator import Condition
 from tests.machines import GEARBOX, RATE_HZ, RPM, Machine, noise
 
@@ -53,7 +51,7 @@ def test_a_fault_is_named_while_the_speed_ramps(built_in):
     for rpm in (1700, 1900, 2100, 2300):
         samples = machine.simulator.read(1, Condition(rpm, severities=broken))
         (last,) = monitor.push(with_pulses(machine, samples))
-    assert last.reading.rpm == pytest.approx(2200, rel=0.01)
+    assert last.window.rpm == pytest.approx(2200, rel=0.01)
     assert [(f.fault, f.component) for f in last.verdict.findings] == [
         ("broken_tooth", "input.gear_31")
     ]
@@ -63,7 +61,7 @@ def test_gear_indicators_single_out_the_damaged_gear(built_in):
     machine = Machine(WITH_TACHOMETER)
     monitor = Monitor(machine.asset, built_in)
     sound, broken = (
-        monitor.push(with_pulses(machine, machine.samples(1, *faults)))[0].reading.gears
+        monitor.push(with_pulses(machine, machine.samples(1, *faults)))[0].window.gears
         for faults in ((), [("broken_tooth", "output.gear_70")])
     )
     for indicator in ("fm4", "residual_kurtosis", "sideband_ratio"):
@@ -82,4 +80,4 @@ def test_a_silent_tachometer_is_a_stop_only_if_the_machine_is_quiet_too(built_in
         ].verdict.state
         for rpm in (0, RPM)
     ]
-    assert states == [State.STOPPED, State.SENSOR_FAULT]
+    assert states == ["stopped", "sensor_fault"]

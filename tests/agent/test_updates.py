@@ -7,10 +7,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from agent.messages.orders import PIECE_BYTES, Order, order_id
 from agent.models.model import Model
 from agent.runtimes.onnx_runtime import OnnxRuntime
-from agent.updates import slot, updater
-from agent.updates.order import PIECE_BYTES, Order, order_id
+from agent.updates import deployment, updater
 from export.rollout.signing import cut_release, generate_keys, load_private_key, sign
 from tests.fleet import Device, Running, renamed_bundle
 from tests.processes import FlakyLink, wait_for
@@ -48,7 +48,7 @@ def plant(tmp_path, broker, subscriber):
     def running(**settings):
         with Running(device(**settings)) as run:
             yield run.devices[0]
-        assert not any(isinstance(outcome, Exception) for outcome in run.outcomes)
+        assert all(outcome.prediction for outcome in run.outcomes)
 
     def expect(order, step):
         return subscriber.expect("line3/step", order=order, step=step)
@@ -90,7 +90,7 @@ def test_an_offline_device_gets_the_release_confirms_it_and_keeps_it(plant, subs
 def test_a_bad_order_is_refused_with_its_reason(plant, wrong, reason):
     with plant.running() as device:
         assert reason in plant.expect(plant.send(**wrong), "refused")["reason"]
-        assert (device.model_name, device.obeyed) == ("built-in", [])
+        assert (device.model_name, device.commands.mock_calls) == ("built-in", [])
 
 
 def test_replayed_and_older_orders_are_refused_after_a_restart_too(plant):
@@ -144,7 +144,7 @@ def test_non_finite_output_on_probation_is_rolled_back_with_no_window_missed(pla
 
 
 def test_a_model_that_cannot_keep_up_is_rolled_back(plant, monkeypatch):
-    monkeypatch.setattr(slot, "_MOST_OF_REAL_TIME", 0)
+    monkeypatch.setattr(deployment, "_MOST_OF_REAL_TIME", 0)
     with plant.running() as device:
         assert "cannot keep up" in plant.expect(plant.send(), "rolled_back")["reason"]
         assert device.model_name == "built-in"

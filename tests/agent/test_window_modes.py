@@ -5,11 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agent.monitoring.monitor import Monitor
-from agent.monitoring.strokes import StrokeWindower
-from agent.monitoring.verdict import State
-from agent.monitoring.windows import Windower
+from agent.monitoring.windows import StrokeWindower, Windower
 from agent.settings import AssetSettings, Trigger
 from firmware_bridge.samples import Block
+from tests.machines import noise, write_table
 
 RATE_HZ = 100
 BORDERS = st.lists(st.integers(1, 2999), max_size=30, unique=True)
@@ -47,6 +46,13 @@ def test_a_snapshot_every_so_often(borders):
 
 def test_a_flat_stroke_on_a_trigger_channel_is_a_valid_curve(built_in):
     monitor = Monitor(AssetSettings(trigger={"level": 1, "trigger_only": True}), built_in)
-    assessments = monitor.push(Block(current(), RATE_HZ))
-    assert [a.verdict.state for a in assessments] == [State.LEARNING] * 3
-    assert assessments[0].reading.observation.point.channels == 1
+    results = monitor.push(Block(current(), RATE_HZ))
+    assert [a.verdict.state for a in results] == ["learning"] * 3
+    assert results[0].window.point.channels == 1
+
+
+def test_a_long_recording_is_one_stroke_if_its_table_says_so(tmp_path, gearwatch):
+    np.save(tmp_path / "a.npy", noise(shape=(1, 3000)))
+    rows = [{"file": "a.npy", "sample_rate_hz": 1024, "stroke": said} for said in ("yes", "")]
+    lines = gearwatch("predict", "built-in", write_table(tmp_path / "a.csv", rows)).lines
+    assert [line["start_s"] for line in lines] == [0, 0, 1]

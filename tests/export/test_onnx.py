@@ -3,8 +3,7 @@ import onnx
 import pytest
 import torch
 
-from export.onnx_network import export_network
-from export.operators import require_tensorrt_support
+from export.onnx_network import export_network, require_tensorrt_support
 from firmware_bridge.errors import ModelRejectedError
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from agent.runtimes.tensorrt_engines import build_engine
+from agent.runtimes.tensorrt_runtime import build_engine
 from firmware_bridge.errors import ModelRejectedError
 
 trt = pytest.importorskip("tensorrt_rtx_bindings")

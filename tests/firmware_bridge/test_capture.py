@@ -3,7 +3,7 @@ import struct
 import numpy as np
 import pytest
 
-from firmware_bridge.drivers.iio_scans import ElementType, GapFinder, scan_offsets
+from firmware_bridge.drivers.iio import ElementType, GapFinder, scan_offsets
 from firmware_bridge.drivers.timeline import Timeline
 from firmware_bridge.errors import InputError
 from firmware_bridge.samples import Block

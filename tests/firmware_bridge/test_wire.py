@@ -5,8 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from firmware_bridge.wire.blocks import BlockDecoder
-from firmware_bridge.wire.frames import MAGIC, FrameDecoder
+from firmware_bridge.wire.frames import MAGIC, BlockDecoder, FrameDecoder
 from tests.devices import G_PER_COUNT, encoded, frames_of
 
 COUNTS = np.random.default_rng(0).integers(-(2**15), 2**15, (2, 400)).astype(np.int16)

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from agent.live.config import AgentConfig
+from agent.messages.asset import Fault
 from firmware_bridge.settings import load_settings
-from gearwatch.fleet.messages import Fault
 from gearwatch.fleet.terminal_view import TerminalView
 from gearwatch.terminal import console
 from tests.dashboards import message, publish

@@ -4,14 +4,14 @@ import sqlite3
 import time
 
 import pytest
+import soundfile
 
 from firmware_bridge.errors import InputError
 from firmware_bridge.tables.table import read_table
 from gearwatch.dashboard.history import EVENTS_KEPT, SPANS, History
 from gearwatch.dashboard.labels import Labels
-from gearwatch.fleet.messages import Capture
-from tests.dashboards import Dashboard, publish
-from tests.machines import simulated
+from tests.dashboards import Dashboard, capture_at, publish
+from tests.machines import RATE_HZ, noise, simulated
 from tests.processes import AgentProcess, free_port
 
 TOKEN = "a-token-of-some-length"
@@ -112,37 +112,14 @@ def test_history_stays_bounded_and_averages_each_step(tmp_path, monkeypatch):
     assert rows <= sum(span.points for span in SPANS.values())
 
 
-def capture_at(start_s, channels=1):
-    fields = {
-        "schema": "",
-        "time": "2027-01-01T00:00:00Z",
-        "device": "d",
-        "asset": "a",
-        "state": "healthy",
-    }
-    fields |= {
-        "id": f"{start_s:032}",
-        "stream": "0" * 32,
-        "start_s": start_s,
-        "duration_s": 5,
-        "window_s": 1,
-    }
-    fields |= {
-        "cause_at_s": 3,
-        "sample_rate_hz": 12_800,
-        "channels": channels,
-        "sha256": "",
-        "pieces": 1,
-    }
-    fields |= {"fault_frequencies": [], "geometry": {}}
-    return Capture.model_validate(
-        fields | dict.fromkeys(["order", "tachometer_channel", "load_pct"])
-    )
+@pytest.fixture
+def wav(tmp_path):
+    soundfile.write(tmp_path / "a.wav", noise()[0], RATE_HZ)
+    return tmp_path / "a.wav"
 
 
-def test_overlapping_captures_put_no_sample_in_the_table_twice(tmp_path):
-    labels, wav = Labels(tmp_path / "data.csv"), tmp_path / "a.wav"
-    wav.touch()
+def test_overlapping_captures_put_no_sample_in_the_table_twice(tmp_path, wav):
+    labels = Labels(tmp_path / "data.csv")
     for start_s in (10, 13, 8):
         labels.give(capture_at(start_s), wav, "ball")
     spans_s = [(row.entry.start_s, row.entry.end_s) for row in read_table(tmp_path / "data.csv")]
@@ -151,9 +128,8 @@ def test_overlapping_captures_put_no_sample_in_the_table_twice(tmp_path):
         labels.give(capture_at(11), wav, "ball")
 
 
-def test_relabelling_keeps_the_users_edits_and_other_sensors_get_their_own_table(tmp_path):
-    table, wav = tmp_path / "data.csv", tmp_path / "a.wav"
-    wav.touch()
+def test_relabelling_keeps_the_users_edits_and_other_sensors_get_their_own_table(tmp_path, wav):
+    table = tmp_path / "data.csv"
     Labels(table).give(capture_at(0), wav, "ball")
     header, row = table.read_text().replace(",", ";").splitlines()
     table.write_text(f"{header};Note\n{row};seen at overhaul\n")
@@ -164,6 +140,7 @@ def test_relabelling_keeps_the_users_edits_and_other_sensors_get_their_own_table
         Labels(table).give(capture_at(50, channels=3), wav, "ball")[1].name == "data-3-channels.csv"
     )
     assert list(Labels(table).by_capture().values()) == ["cage", "ball"]
-    stroke = capture_at(60).model_copy(update={"sample_rate_hz": 25})
+    stroke = capture_at(60, stroke=True)
     assert Labels(table).give(stroke, wav, "stiff")[1].name == "data-strokes-1-channels.csv"
     assert sorted(Labels(table).by_capture().values()) == ["ball", "cage", "stiff"]
+    assert read_table(tmp_path / "data-strokes-1-channels.csv")[0].entry.stroke

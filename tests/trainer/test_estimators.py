@@ -3,11 +3,11 @@ import pytest
 from sklearn.utils.estimator_checks import check_estimator
 
 from tests.machines import RATE_HZ, noise, tone
-from trainer.examples.wavelet_packets import packet_entropies
-from trainer.labels.mode_statistics import mode_statistics
+from trainer.examples.windows import packet_entropies
 from trainer.labels.repairer import LabelRepairer
+from trainer.labels.table_repair import mode_statistics
 from trainer.teachers.imanpe import IMANPE
-from trainer.teachers.pnn import ProbabilisticNeuralNetwork
+from trainer.teachers.manifold import ProbabilisticNeuralNetwork
 from trainer.teachers.smote import FeatureSMOTE
 
 

@@ -16,7 +16,8 @@ def lives(count, seed, watched_s=np.inf):
 def test_the_interval_holds_about_80_percent_on_new_lives():
     card, held = fit_life(list(lives(40, seed=0))), []
     for life in lives(100, seed=1):
-        p10, _, p90 = np.array(list(map(card.remaining_s, life.running_s, life.surge_db))).T
+        estimates = map(card.remaining_s, life.running_s, life.surge_db)
+        p10, p90 = np.array([(one.p10, one.p90) for one in estimates]).T
         left_s = life.running_s[-1] - life.running_s
         held.append(((p10 <= left_s) & (left_s <= p90)).mean())
     assert 0.7 < np.mean(held) < 0.9

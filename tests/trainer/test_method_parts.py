@@ -6,7 +6,7 @@ import torch
 
 from trainer.loop import balanced_batches
 from trainer.scores import Confusion
-from trainer.teachers.contrastive import supervised_contrastive_loss
+from trainer.teachers.attention import supervised_contrastive_loss
 from trainer.teachers.smote import FeatureSMOTE
 
 

@@ -12,7 +12,6 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from agent.features.evidence import EVIDENCE_WIDTH
 from agent.models.bundle import BUILT_IN_PATH
 from agent.models.card import ModelCard, PortableCard
 from export.bundle_writer import pack_bundle, write_bundle
@@ -46,7 +45,7 @@ def train_built_in(windows: list[SimulatedWindow], seed: int) -> bytes:
     held = round(_HELD_OUT_SHARE * len(windows))
     rows, present = _stack(windows[held:], device)
     network = nn.Sequential(
-        nn.Linear(EVIDENCE_WIDTH, _WIDTH),
+        nn.Linear(rows.shape[1], _WIDTH),
         nn.ReLU(),
         nn.Linear(_WIDTH, _WIDTH),
         nn.ReLU(),

@@ -7,13 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from agent.features.frames import FRAME_SAMPLES
+from agent.features.sensor_check import Extremes
 from agent.features.site import SiteLayout, StrokeScale
-from agent.findings import UNKNOWN
 from agent.monitoring.recordings import require_judgeable
-from agent.monitoring.sensor_check import Extremes
 from agent.monitoring.windows import window_length
 from firmware_bridge.errors import InputError
+from firmware_bridge.machine.faults import UNKNOWN
 from firmware_bridge.machine.kinematics import Kinematics
 from firmware_bridge.recordings.recording import Recording, open_recording
 from firmware_bridge.tables.table import Entry, Row, read_recordings, require_labels
@@ -38,7 +37,7 @@ class Clip:
     @property
     def window_length(self) -> int:
         usual = window_length(self.recording.sample_rate_hz, self.entry.rpm, self.kinematics)
-        return min(self.length, usual)
+        return self.length if self.recording.is_stroke else min(self.length, usual)
 
     @property
     def windows(self) -> int:
@@ -77,6 +76,12 @@ def open_clips(rows: list[Row]) -> list[Clip]:
 def layout_for(clips: list[Clip]) -> SiteLayout:
     """All recordings are brought to the lowest rate, so that the rate cannot give a label away."""
     recordings = [clip.recording for clip in clips]
+    stroke = next((clip.entry.file for clip in clips if clip.entry.stroke), None)
+    if stroke and (others := [one.path for one in recordings if not one.is_stroke]):
+        raise InputError(
+            f"{stroke} is a stroke and {others[0]} is not, but a model takes one kind; correct "
+            "the 'stroke' column, or give the strokes a table of their own"
+        )
     return SiteLayout(
         sample_rate_hz=_lowest_rate_hz(recordings),
         channels=len(recordings[0].columns),
@@ -98,8 +103,8 @@ def _lowest_rate_hz(recordings: list[Recording]) -> float:
 
 
 def _stroke_scale(recordings: list[Recording]) -> StrokeScale | None:
-    """Recordings that are all shorter than a frame come from a slow sensor: they are strokes."""
-    if any(recording.length >= FRAME_SAMPLES for recording in recordings):
+    """None unless all are strokes."""
+    if not all(recording.is_stroke for recording in recordings):
         return None
     peaks = np.quantile(
         [np.abs(recording.read()).max(axis=1) for recording in recordings], 0.75, axis=0
@@ -129,8 +134,8 @@ def _require_signal(recording: Recording) -> None:
         if garbled := Extremes(block.samples, block.sample_rate_hz).garbled():
             raise InputError(f"{recording.path}: {garbled}; check its 'scale'")
         varies |= np.ptp(block.samples, axis=1) > 0
-    # A single stroke may be flat; a whole window of vibration may not.
-    if not varies.all() and recording.length >= window_length(recording.sample_rate_hz):
+    # A stroke may be flat, but vibration may not.
+    if not varies.all() and not recording.is_stroke:
         raise InputError(
             f"{recording.path}: channel {recording.channel_names[int(varies.argmin())]} is flat; "
             "leave it out with 'channels', or remove the row"

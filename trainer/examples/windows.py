@@ -2,9 +2,14 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
+import pywt
+import torch
 from numpy.typing import NDArray
+from scipy.special import entr
 from torch import Tensor
 
 from agent.features.frames import FRAME_SAMPLES, HOP_SAMPLES
@@ -14,17 +19,18 @@ from agent.models.model import Model
 from firmware_bridge.samples import Floats
 from trainer.examples.augmentation import Variant, augmented_stroke, augmented_window
 from trainer.examples.clips import Clip
-from trainer.examples.wavelet_packets import packet_entropies
 from trainer.loop import Labels
 from trainer.progress import progress
 from trainer.scores import Confusion
-from trainer.settings import AugmentationSettings
+from trainer.settings import AugmentationSettings, TrainingSettings
 
 WAVEFORM_FRAMES = 3
 
 _WAVEFORM_SAMPLES = FRAME_SAMPLES + (WAVEFORM_FRAMES - 1) * HOP_SAMPLES
 _MOST_EXAMPLE_VALUES = 200_000_000
 _MOST_PLAIN_WINDOWS = 4000
+
+LEVELS = 6
 
 
 @dataclass(frozen=True)
@@ -94,15 +100,12 @@ class ExampleMaker:
             if own:
                 weights = np.array([clip.windows for clip in own]) / sum(c.windows for c in own)
                 drawn += [own[n] for n in rng.choice(len(own), 8 + int(count * share), p=weights)]
-        variants = (
-            (
-                c,
-                augmented_stroke(c, rng)
-                if self.layout.strokes
-                else augmented_window(c, settings, rng),
-            )
-            for c in progress(drawn, title)
+        vary = (
+            augmented_stroke
+            if self.layout.strokes
+            else partial(augmented_window, settings=settings)
         )
+        variants = ((clip, vary(clip, rng=rng)) for clip in progress(drawn, title))
         return self._examples(clips, variants, len(drawn))
 
     def confusion(self, logits: Tensor, examples: Examples) -> Confusion:
@@ -121,7 +124,7 @@ class ExampleMaker:
         for number, (clip, variant) in enumerate(variants):
             rate_hz = clip.recording.sample_rate_hz
             features = Features.of(variant.samples, rate_hz, clip.kinematics, variant.rpm)
-            (diagnosis,) = self.built_in.diagnose([features])
+            (named,) = self.built_in.predict([features])
             features = features if layout.strokes else features.resampled(layout.sample_rate_hz)
             vectors[number] = layout.vector(features).ravel()
             centred = features.spectrum.centred
@@ -130,9 +133,7 @@ class ExampleMaker:
             waveforms[number, :, : middle.shape[1]] = middle / (
                 features.frames.rms_g[:, None] + 1e-12
             )
-            portable.append(
-                np.array(diagnosis.distribution(), np.float32) * bool(diagnosis.probabilities)
-            )
+            portable.append(np.array([*named.probabilities.values()], np.float32) * named.familiar)
             noisy.append(variant.noisy)
             packets.append(packet_entropies(centred).ravel() if self.with_packets else ())
             rows.append(row_of[id(clip)])
@@ -146,3 +147,23 @@ class ExampleMaker:
             np.array(rows),
             labels,
         )
+
+
+class TrainingJob(NamedTuple):
+    """What a teacher or a student is trained with."""
+
+    examples: Examples
+    layout: SiteLayout
+    settings: TrainingSettings
+    device: torch.device
+    title: str
+
+
+def packet_entropies(samples: Floats) -> Floats:
+    """Map (channels, samples) to (channels, 64): each band's part of the entropy, summing to 1."""
+    nodes = samples[:, None]
+    for _ in range(LEVELS):
+        nodes = np.concatenate(pywt.dwt(nodes, "db4", "periodization"), axis=1)
+    energies = (nodes.astype(np.float64) ** 2).sum(axis=2) + 1e-30
+    entropies = entr(energies / energies.sum(axis=1, keepdims=True))
+    return np.asarray(entropies / (entropies.sum(axis=1, keepdims=True) + 1e-30), np.float32)

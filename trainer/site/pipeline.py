@@ -15,15 +15,14 @@ from agent.models.card import ModelCard, SiteCard
 from agent.models.model import Model
 from export.bundle_writer import pack_bundle
 from export.onnx_network import export_network
-from firmware_bridge.tables.table import HEALTHY
+from firmware_bridge.machine.faults import HEALTHY
 from trainer.examples.clips import Clip, layout_for, load_clips
-from trainer.examples.windows import ExampleMaker, Examples
+from trainer.examples.windows import ExampleMaker, Examples, TrainingJob
 from trainer.loop import choose_device, in_batches
 from trainer.provenance import describe
 from trainer.scores import Predictions
 from trainer.settings import TrainingSettings
-from trainer.site.calibration import Calibration, fault_shares
-from trainer.site.familiarity import Familiarity
+from trainer.site.calibration import Calibration, Familiarity, fault_shares
 from trainer.site.split import split_clips
 from trainer.site.student import Student, train_student
 from trainer.teachers.choice import TEACHERS, Teacher
@@ -73,6 +72,7 @@ def train(table: Path, name: str, settings: TrainingSettings) -> Trained:
     network = SiteNetwork(student, familiarity, calibration.temperature)
     card = ModelCard(
         name=name,
+        preprocessing=built_in.card.preprocessing,
         portable=built_in.card.portable,
         site=_site_card(run.maker, clips, examples, calibration),
         provenance={
@@ -113,9 +113,9 @@ class _Run:
         return self.maker.augmented(clips, count, augmentation, self.rng, title)
 
     def distil(self, name: str, examples: Examples, stage: str) -> tuple[Teacher, Student]:
-        title = f"{name} teacher, {stage}"
-        teacher = TEACHERS[name](examples, self.maker.layout, self._settings, self.device, title)
-        return teacher, self._student(examples, teacher.logits(examples), f"student, {stage}")
+        teacher = TEACHERS[name](self._job(examples, f"{name} teacher, {stage}"))
+        job = self._job(examples, f"student, {stage}")
+        return teacher, train_student(job, teacher.logits(examples))
 
     def validate(
         self, examples: Examples, plain: Examples, augmented: Examples
@@ -130,7 +130,7 @@ class _Run:
             teacher, students[name] = self.distil(name, examples, "split")
             compared[f"{name} teacher"] = accuracies(teacher.logits)
             compared[f"student of {name}"] = accuracies(partial(self._logits, students[name]))
-        alone = self._student(examples, None, "student alone, split")
+        alone = train_student(self._job(examples, "student alone, split"), None)
         compared["student trained alone"] = accuracies(partial(self._logits, alone))
         self.teacher_name = max(students, key=lambda name: sum(compared[f"student of {name}"]))
         student = students[self.teacher_name]
@@ -156,9 +156,8 @@ class _Run:
             embeddings,
         )
 
-    def _student(self, examples: Examples, teacher_logits: Tensor | None, title: str) -> Student:
-        layout = self.maker.layout
-        return train_student(examples, layout, teacher_logits, self._settings, self.device, title)
+    def _job(self, examples: Examples, title: str) -> TrainingJob:
+        return TrainingJob(examples, self.maker.layout, self._settings, self.device, title)
 
     def _logits(self, student: Student, examples: Examples) -> Tensor:
         return in_batches(student, torch.from_numpy(examples.vectors).to(self.device))
@@ -183,7 +182,9 @@ def _site_card(
         classes=maker.classes,
         thresholds=calibration.thresholds,
         familiar_similarity=calibration.familiar_similarity,
-        fault_shares=fault_shares(examples, maker.classes),
+        fault_shares=fault_shares(
+            examples, maker.classes, maker.built_in.card.preprocessing.faults
+        ),
         usual_bands_db=bands_db[..., : layout.bands].mean(axis=0, dtype=float).round(1).tolist(),
         rpm_range=(min(speeds), max(speeds)) if speeds else None,
     )

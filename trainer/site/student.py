@@ -5,11 +5,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from agent.features.site import STEP_WIDTH, SiteLayout
+from agent.features.site import STEP_WIDTH
 from trainer.examples.scaling import Scaling
-from trainer.examples.windows import Examples
+from trainer.examples.windows import TrainingJob
 from trainer.loop import balanced_batches, fit
-from trainer.settings import TrainingSettings
 
 _VIEW_CODE = 32
 _STEP_CODE = 8
@@ -51,15 +50,9 @@ class Student(nn.Module):
         return logits
 
 
-def train_student(
-    examples: Examples,
-    layout: SiteLayout,
-    teacher_logits: Tensor | None,
-    settings: TrainingSettings,
-    device: torch.device,
-    title: str,
-) -> Student:
+def train_student(job: TrainingJob, teacher_logits: Tensor | None) -> Student:
     """With no teacher's logits, the same student learns from the labels alone."""
+    examples, layout, settings, device, title = job
     torch.manual_seed(settings.seed)
     classes = int(examples.labels.max()) + 1
     student = Student(Scaling(layout, examples.vectors), classes, settings.student.width).to(device)

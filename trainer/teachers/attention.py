@@ -6,12 +6,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from agent.features.frames import FRAME_SAMPLES, HOP_SAMPLES
-from agent.features.site import STEP_WIDTH, SiteLayout
+from agent.features.site import STEP_WIDTH
 from trainer.examples.scaling import Scaling
-from trainer.examples.windows import WAVEFORM_FRAMES, Examples
+from trainer.examples.windows import WAVEFORM_FRAMES, Examples, TrainingJob
 from trainer.loop import balanced_batches, fit, in_batches, random_batches
-from trainer.settings import TeacherSettings, TrainingSettings
-from trainer.teachers.contrastive import supervised_contrastive_loss
+from trainer.settings import TeacherSettings
 from trainer.teachers.smote import FeatureSMOTE
 
 _WAVEFORM_TOKENS = 4
@@ -81,28 +80,17 @@ class AttentionTeacher:
         return in_batches(self._head, functional.normalize(_embed(self._encoder, examples), dim=1))
 
 
-def train_attention_teacher(
-    examples: Examples,
-    layout: SiteLayout,
-    settings: TrainingSettings,
-    device: torch.device,
-    title: str,
-) -> AttentionTeacher:
+def train_attention_teacher(job: TrainingJob) -> AttentionTeacher:
+    examples, layout, settings, device, _ = job
     torch.manual_seed(settings.seed)
     rng = np.random.default_rng(settings.seed)
     encoder = AttentionEncoder(Scaling(layout, examples.vectors), settings.teacher).to(device)
-    _train_encoder(encoder, examples, settings, rng, title)
-    return AttentionTeacher(encoder, _train_head(encoder, examples, settings, rng, title))
+    _train_encoder(encoder, job, rng)
+    return AttentionTeacher(encoder, _train_head(encoder, job, rng))
 
 
-def _train_encoder(
-    encoder: AttentionEncoder,
-    examples: Examples,
-    settings: TrainingSettings,
-    rng: np.random.Generator,
-    title: str,
-) -> None:
-    teacher, device = settings.teacher, encoder.positions.device
+def _train_encoder(encoder: AttentionEncoder, job: TrainingJob, rng: np.random.Generator) -> None:
+    (examples, _, settings, device, title), teacher = job, job.settings.teacher
     frames, vectors = _inputs(examples, device)
     labels = torch.from_numpy(examples.labels).to(device)
     classifier = nn.Linear(teacher.width, int(labels.max()) + 1).to(device)
@@ -124,14 +112,8 @@ def _train_encoder(
     fit(both, loss_of, batches, steps, title, settings.learning_rate, warm_up_share)
 
 
-def _train_head(
-    encoder: AttentionEncoder,
-    examples: Examples,
-    settings: TrainingSettings,
-    rng: np.random.Generator,
-    title: str,
-) -> nn.Module:
-    teacher, device = settings.teacher, encoder.positions.device
+def _train_head(encoder: AttentionEncoder, job: TrainingJob, rng: np.random.Generator) -> nn.Module:
+    (examples, _, settings, device, title), teacher = job, job.settings.teacher
     smote = FeatureSMOTE(
         share=teacher.smote_share, neighbours=teacher.smote_neighbours, random_state=settings.seed
     )
@@ -164,3 +146,14 @@ def _embed(encoder: AttentionEncoder, examples: Examples) -> Tensor:
         return torch.stack([encoder(frame.float(), vectors) for frame in frames.unbind(2)]).mean(0)
 
     return in_batches(over_frames, *_inputs(examples, encoder.positions.device))
+
+
+def supervised_contrastive_loss(embeddings: Tensor, labels: Tensor, temperature: float) -> Tensor:
+    """Pulls each class together. An anchor that is alone in its class serves only as a negative."""
+    unit = functional.normalize(embeddings, dim=1)
+    itself = torch.eye(len(labels), dtype=torch.bool, device=labels.device)
+    log_chances = (unit @ unit.T / temperature).masked_fill(itself, -1e9).log_softmax(dim=1)
+    positives = (labels[:, None] == labels) & ~itself
+    counts = positives.sum(dim=1)
+    per_anchor = -(log_chances * positives).sum(dim=1) / counts.clamp(min=1)
+    return per_anchor.sum() / (counts > 0).sum().clamp(min=1)

@@ -10,12 +10,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from agent.features.frames import STATISTICS
-from agent.features.site import STEP_WIDTH, SiteLayout
+from agent.features.site import STEP_WIDTH
 from firmware_bridge.samples import Floats
 from trainer.examples.scaling import Scaling
-from trainer.examples.windows import Examples
+from trainer.examples.windows import Examples, TrainingJob
 from trainer.loop import fit, in_batches, random_batches
-from trainer.settings import TeacherSettings, TrainingSettings
+from trainer.settings import TeacherSettings
 
 _CLUSTERS_PER_CLASS = 2
 _COARSE_BANDS = 8
@@ -92,13 +92,8 @@ class BiLstmTeacher:
         return weights.mean(1)
 
 
-def train_bilstm_teacher(
-    examples: Examples,
-    layout: SiteLayout,
-    settings: TrainingSettings,
-    device: torch.device,
-    title: str,
-) -> BiLstmTeacher:
+def train_bilstm_teacher(job: TrainingJob) -> BiLstmTeacher:
+    examples, layout, settings, device, title = job
     torch.manual_seed(settings.seed)
     rng, classes = np.random.default_rng(settings.seed), int(examples.labels.max()) + 1
     scaling, clusters = Scaling(layout, examples.vectors), _CLUSTERS_PER_CLASS * classes

@@ -5,9 +5,7 @@ from typing import Protocol
 
 import torch
 
-from agent.features.site import SiteLayout
-from trainer.examples.windows import Examples
-from trainer.settings import TrainingSettings
+from trainer.examples.windows import Examples, TrainingJob
 from trainer.teachers.attention import train_attention_teacher
 from trainer.teachers.bilstm import train_bilstm_teacher
 from trainer.teachers.manifold import train_manifold_teacher
@@ -18,9 +16,7 @@ class Teacher(Protocol):
         """(examples, classes), on the training device."""
 
 
-TEACHERS: dict[
-    str, Callable[[Examples, SiteLayout, TrainingSettings, torch.device, str], Teacher]
-] = {
+TEACHERS: dict[str, Callable[[TrainingJob], Teacher]] = {
     "attention": train_attention_teacher,
     "bilstm": train_bilstm_teacher,
     "manifold": train_manifold_teacher,

@@ -5,19 +5,20 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator
+from scipy.special import logsumexp, softmax
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
 from threadpoolctl import threadpool_limits
 
-from agent.features.site import SiteLayout
-from trainer.examples.windows import Examples
+from trainer.examples.windows import Examples, TrainingJob
 from trainer.loop import balanced_batches
 from trainer.progress import progress
-from trainer.settings import TrainingSettings
 from trainer.teachers.imanpe import IMANPE
-from trainer.teachers.pnn import ProbabilisticNeuralNetwork
 
 SEPARATIONS = (0.3, 1.0, 10.0)
 
@@ -53,13 +54,8 @@ class ManifoldTeacher:
         return torch.tensor(np.log(chances), dtype=torch.float32, device=self._device)
 
 
-def train_manifold_teacher(
-    examples: Examples,
-    _layout: SiteLayout,
-    settings: TrainingSettings,
-    device: torch.device,
-    title: str,
-) -> ManifoldTeacher:
+def train_manifold_teacher(job: TrainingJob) -> ManifoldTeacher:
+    examples, _, settings, device, title = job
     # The method's cost grows with the square of the examples, and it needs few.
     drawn = next(
         balanced_batches(examples.labels, _MOST_EXAMPLES, np.random.default_rng(settings.seed))
@@ -74,3 +70,33 @@ def train_manifold_teacher(
 def _rows(examples: Examples) -> NDArray[np.float32]:
     """Band shares span decades, and the small ones tell as much as the large."""
     return np.asarray(np.log(examples.packets + np.float32(1e-6)))
+
+
+class ProbabilisticNeuralNetwork(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """`width` is a share of the data's spread, so it means the same in any units."""
+
+    def __init__(self, *, width: float = 0.2) -> None:
+        self.width = width
+
+    def fit(self, X: Any, y: Any) -> "ProbabilisticNeuralNetwork":
+        X, y = validate_data(self, X, y, dtype=np.float64)
+        check_classification_targets(y)
+        self.classes_ = np.unique(y)
+        self.patterns_ = [X[y == label] for label in self.classes_]
+        self.variance_ = self.width**2 * (X.var(axis=0).sum() or 1.0)
+        return self
+
+    def predict_proba(self, X: Any) -> NDArray[np.float64]:
+        check_is_fitted(self)
+        X = validate_data(self, X, dtype=np.float64, reset=False)
+        log_densities = [
+            logsumexp(
+                -euclidean_distances(X, own, squared=True) / (2 * self.variance_), 1, 1 / len(own)
+            )
+            for own in self.patterns_
+        ]
+        return np.asarray(softmax(np.transpose(log_densities), axis=1))
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return np.asarray(self.classes_[likeliest])

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from firmware_bridge.recordings.clocks import without_clocks
 from firmware_bridge.recordings.columns import MIN_SIGNAL_SAMPLES, Channel, Column, lazy_columns
 from firmware_bridge.recordings.formats.text_layout import STAMP, Layout, is_filled
-from firmware_bridge.text_files import encoding_of
+from firmware_bridge.text_files import decode
 
 Matrix = NDArray[np.float64]
 
@@ -32,9 +32,12 @@ def read(path: Path) -> dict[str, Channel]:
     if path.stat().st_size > _MAX_GB * 1e9:
         raise ValueError(f"it is over the limit of {_MAX_GB} GB for text; split it")
     with path.open("rb") as raw:
-        encoding = encoding_of(raw.read(_HEAD_BYTES))
-    if encoding is None:
-        raise ValueError("it is no text and no known format; save it as CSV, WAV or MATLAB")
+        try:
+            _, encoding = decode(raw.read(_HEAD_BYTES))
+        except ValueError as error:
+            raise ValueError(
+                "it is no text and no known format; save it as CSV, WAV or MATLAB"
+            ) from error
     with path.open(encoding=encoding, errors="replace") as file:
         head = [_plain(line) for line in islice(_lines(file), _LINES_SAMPLED)]
         layout = Layout.of(head)

@@ -1,0 +1,1 @@
+"""The ways of finding that something is wrong, one to a file. docs/contributing.md adds one."""

@@ -1,0 +1,1 @@
+"""Every topic and payload, as types. docs/topics.md describes them for subscribers."""

@@ -1,0 +1,127 @@
+"""A bundle's two heads: what goes into each network, and what its outputs mean."""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+
+from agent.features.evidence import EvidenceRows
+from agent.features.window import Features
+from agent.models.card import ModelCard, SiteCard
+from agent.models.prediction import Prediction, SiteClass, Suspect
+from firmware_bridge.machine.faults import HEALTHY, tied_fault
+from firmware_bridge.samples import Floats
+
+# This keeps the exponential of a very negative logit finite.
+_SURE_LOGIT = 30.0
+# Logits level off once a fault is plain, so the height of the lines helps to rank two suspects.
+_LOGITS_PER_DB = 0.5
+# Trust falls from whole to least over this much similarity. The least still breaks ties between
+# classes that the portable head cannot tell apart.
+_TRUST_SPAN = 0.25
+_LEAST_TRUST = 0.01
+# A fault that was named in this share of a class's training windows is part of that class.
+_USUAL_SHARE = 0.25
+# Training varies the speed by 20 %, so a model still knows its machine within half of that.
+_TRAINED_SPEED_MARGIN = 1.1
+
+
+def portable_inputs(evidence: EvidenceRows, faults: tuple[str, ...]) -> Floats:
+    """(channels * signatures, inputs): a column for each of `faults`, and then the evidence."""
+    channels, signatures, width = evidence.rows.shape
+    inputs = np.empty((channels, signatures, len(faults) + width), np.float32)
+    inputs[..., : len(faults)] = _one_hot(evidence.faults, faults)
+    inputs[..., len(faults) :] = evidence.rows
+    return inputs.reshape(channels * signatures, -1)
+
+
+@lru_cache(maxsize=64)
+def _one_hot(names: tuple[str, ...], known: tuple[str, ...]) -> Floats:
+    return np.array([[name == other for other in known] for name in names], np.float32)
+
+
+def portable_prediction(card: ModelCard, features: Features, logits: Floats) -> Prediction:
+    """Names faults on any machine whose speed and geometry are known."""
+    known, faults = card.preprocessing.faults, features.evidence.faults if features.evidence else ()
+    chances = {fault: 0.0 for fault in faults if fault in known}
+    by_row: list[list[float]] = logits.reshape(-1, len(faults)).T.tolist() if faults else []
+    candidates = []
+    for row, (fault, by_channel) in enumerate(zip(faults, by_row, strict=True)):
+        if fault not in chances:  # it was declared after this network was trained
+            continue
+        if (logit := max(by_channel)) >= 0:
+            candidates.append((logit, Suspect(features, by_channel.index(logit), row)))
+        elif (probability := _probability(logit)) > chances[fault]:
+            chances[fault] = probability
+    # Where two suspects share lines, the one whose own lines stand higher is the cause.
+    candidates.sort(key=lambda pair: -pair[0] - _LOGITS_PER_DB * pair[1].height_db)
+    causes: list[tuple[Suspect, float]] = []
+    for logit, suspect in candidates:
+        if not any(cause.explains(suspect) for cause, _ in causes):
+            causes.append((suspect, _probability(logit)))
+            chances[suspect.signature.fault] = max(chances[suspect.signature.fault], causes[-1][1])
+    shares = [chances.get(fault, 0.0) for fault in known]
+    shares.append(1 - max(shares))
+    total = sum(shares)
+    probabilities = {c: share / total for c, share in zip((*known, HEALTHY), shares, strict=True)}
+    named = [cause for cause in causes if cause[1] >= card.portable.threshold]
+    return Prediction(probabilities, bool(chances), chances, named)
+
+
+def _probability(logit: float) -> float:
+    return 1 / (1 + math.exp(-logit if logit > -_SURE_LOGIT else _SURE_LOGIT))
+
+
+class SiteHead:
+    """A trained model's classes, trusted only as far as the signal is like its training data."""
+
+    def __init__(self, card: SiteCard, faults: tuple[str, ...]) -> None:
+        self._card, self._faults, self.layout = card, faults, card.layout
+        self._fault_shares = np.array(card.fault_shares, np.float32)
+        self._usual_bands_db = np.array(card.usual_bands_db, np.float32)
+        self._usual_faults = [
+            frozenset(
+                fault
+                for fault, share in zip(faults, shares, strict=False)
+                if share >= _USUAL_SHARE or fault == tied_fault(label)
+            )
+            for label, shares in zip(card.classes, card.fault_shares, strict=True)
+        ]
+
+    def refined(
+        self, portable: Prediction, features: Features, vector: Floats, outputs: Floats
+    ) -> Prediction:
+        """`outputs` are the network's for `vector`: a logit per class, then the similarity."""
+        card, seen = self._card, portable.fault_probabilities
+        shortfall = card.familiar_similarity - float(outputs[-1])
+        trust = min(1.0, max(_LEAST_TRUST, 1 - shortfall / _TRUST_SPAN))
+        scores = trust * outputs[:-1] + np.log(self._likelihoods(seen))
+        winner = int(scores.argmax())
+        chances = np.exp(scores - scores[winner])
+        probabilities = (chances / np.add.reduce(chances)).tolist()
+        site_class = SiteClass(
+            card.classes[winner],
+            probabilities[winner],
+            probabilities[winner] >= card.thresholds[winner],
+            self._usual_faults[winner],
+            trust,
+            bool(seen) and self._at_untrained_speed(features),
+            self.layout,
+            vector,
+            self._usual_bands_db,
+        )
+        by_class = dict(zip(card.classes, probabilities, strict=True))
+        return Prediction(by_class, shortfall <= 0, seen, portable.named, site_class)
+
+    def _likelihoods(self, seen: dict[str, float]) -> Floats:
+        """Per class, the chance of what the portable head saw."""
+        # A fault that could not have shown, for want of geometry, counts as nothing seen.
+        nothing = 1 - max(seen.values(), default=0.0)
+        chances = [seen.get(fault, nothing) for fault in self._faults]
+        return self._fault_shares @ np.array([*chances, nothing], np.float32)
+
+    def _at_untrained_speed(self, features: Features) -> bool:
+        if self._card.rpm_range is None or features.speed is None:
+            return False
+        (low, high), rpm = self._card.rpm_range, 60 * features.speed.shaft_hz
+        return not low / _TRAINED_SPEED_MARGIN <= rpm <= high * _TRAINED_SPEED_MARGIN
