@@ -40,21 +40,31 @@ class Trigger(Settings):
 
 
 class Limits(Settings):
+    """docs/verdicts.md gives the reason for each default."""
+
     change_db: PositiveFloat = 2.5
-    """How far a band's floor may leave the baseline. Tones may move twice as far."""
+    """A single band that rises by twice this is a notice."""
     level_change_db: PositiveFloat = 4.5
-    """How far all bands may move together, as they do with load."""
+    """A mean rise of all bands by this is a warning, and a fall of the level is a notice."""
+    line_rise_db: PositiveFloat = 7.0
+    """A shaft's own tones may rise by this much more than the bands."""
+    drift_db: NonNegativeFloat = 3.0
+    """How far the normal may follow warm-up, run-in and the seasons."""
     alarm_rise_db: PositiveFloat = 16.0
-    alarm_surge_db: PositiveFloat = 4.5
+    alarm_fault_rise_db: PositiveFloat = 6.0
+    """Named impacts are an alarm once they have lifted the overall level by this."""
+    alarm_surge_db: PositiveFloat = 3.5
     """How far the mean of all bands may rise over its recent level."""
     failed_rise_db: PositiveFloat = 20.0
     """The mean rise of all bands at which health is 0."""
     stopped_drop_db: PositiveFloat = 18.0
     stopped_below_rpm: NonNegativeFloat = 1.0
     warning_kurtosis: PositiveFloat = 9.0
-    alarm_kurtosis: PositiveFloat = 12.0
-    """A named fault is severe once its impacts dominate the signal this much."""
+    alarm_kurtosis: PositiveFloat | None = None
+    """It has no effect, and is taken because every config that `init` 0.1 wrote has it."""
     alarm_tone_mm_s: PositiveFloat = 18.0
+    acceleration_zones_g: tuple[PositiveFloat, PositiveFloat] = (2.5, 5.0)
+    """The RMS levels of a warning and of an alarm."""
     velocity_band_hz: tuple[PositiveFloat, PositiveFloat] | None = None
     velocity_zones_mm_s: tuple[PositiveFloat, PositiveFloat, PositiveFloat] | None = None
     """The A/B, B/C and C/D borders, in place of the machine class's."""
@@ -67,6 +77,8 @@ class Delays(Settings):
     """The same for a change from the baseline, which must also last `change_s`."""
     change_s: NonNegativeFloat = 30.0
     clear_windows: int = Field(default=20, ge=1)
+    settling_s: NonNegativeFloat = 60.0
+    """How long a start, a stop or another change of speed or level may go unjudged."""
     learning_s: NonNegativeFloat = 600.0
     learning_windows: int = Field(default=30, ge=3)
 

@@ -12,8 +12,6 @@ from firmware_bridge.errors import InputError
 
 _log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
-
 
 class StateFolder:
     def __init__(self, path: Path) -> None:
@@ -35,22 +33,22 @@ class StateFolder:
         for unfinished in path.glob(".*.part"):
             unfinished.unlink()
 
-    def load(self, name: str, restore: Callable[[dict[str, Any]], None]) -> None:
+    def load(self, name: str, version: int, restore: Callable[[dict[str, Any]], None]) -> None:
         """Call `restore` if the file exists. A damaged one is set aside and reported."""
         file = self.path / f"{name}.json"
         if not file.exists():
             return
         try:
-            restore(read_json(file, FORMAT_VERSION))
+            restore(read_json(file, version))
         except (ValueError, KeyError, TypeError) as error:
             with suppress(OSError):
                 file.replace(file.with_suffix(".corrupt"))
             self._report(f"{name}.corrupt", f"{file.name} was damaged ({error!r}); it starts anew")
 
-    def save(self, name: str, content: dict[str, Any]) -> bool:
+    def save(self, name: str, version: int, content: dict[str, Any]) -> bool:
         """A failure is reported and not raised: monitoring goes on with a full disk."""
         try:
-            write_json(self.path / f"{name}.json", FORMAT_VERSION, content)
+            write_json(self.path / f"{name}.json", version, content)
         except InputError as error:
             self._report(name, str(error))
             return False

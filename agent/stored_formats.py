@@ -1,12 +1,37 @@
 """What is kept between runs, each file with its version. A newer release's is left alone."""
 
+import base64
 import json
 import sqlite3
+import zlib
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import PlainSerializer, PlainValidator
 
 from firmware_bridge.atomic_file import write_atomically
 from firmware_bridge.errors import InputError
+from firmware_bridge.samples import Floats
+
+
+def _pack(values: Floats) -> dict[str, Any]:
+    data = base64.b64encode(zlib.compress(values.astype("<f4").tobytes(), 1)).decode()
+    return {"shape": values.shape, "data": data}
+
+
+def _unpack(given: Any) -> Floats:
+    if isinstance(given, np.ndarray):
+        return given.astype(np.float32)
+    try:
+        content = zlib.decompress(base64.b64decode(given["data"]))
+    except zlib.error as error:
+        raise ValueError(str(error)) from error
+    return np.frombuffer(content, "<f4").astype(np.float32).reshape(given["shape"])
+
+
+Packed = Annotated[Floats, PlainValidator(_unpack), PlainSerializer(_pack)]
+"""An array in JSON, as deflated bytes in base64. Its digits would be larger and far slower."""
 
 
 def open_database(path: Path | None, version: int, tables: str) -> sqlite3.Connection:

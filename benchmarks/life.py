@@ -48,18 +48,13 @@ def scores(estimates_s, interval_s):
     return losses[FIRST_SCORED:].mean(), last_tenth.mean(), 100 * covered[FIRST_SCORED:].mean()
 
 
-def lead(states, wanted):
-    """Snapshots from the first such state to the end."""
-    return next((len(states) - 1 - n for n, state in enumerate(states) if state in wanted), None)
-
-
 def leave_one_out(table, folder):
     rows = read_table(table)
     log_rms = [np.log([s.read().std(axis=1).max() for s in read_snapshots(r.entry)]) for r in rows]
     lifetimes_s = [
         (len(levels) - 1) * r.entry.interval_s for r, levels in zip(rows, log_rms, strict=True)
     ]
-    results, leads = {"gearwatch": [], "Weibull, by age": [], "Exponential RMS": []}, []
+    results = {"gearwatch": [], "Weibull, by age": [], "Exponential RMS": []}
     for n, row in enumerate(rows):
 
         def others(values, n=n):
@@ -69,7 +64,7 @@ def leave_one_out(table, folder):
         lines = run_for_json(
             "life", "replay", copy_of([row], folder / "b.csv"), "--model", folder / "m.gwm"
         )
-        interval_s, states = row.entry.interval_s, [line["state"] for line in lines]
+        interval_s = row.entry.interval_s
         estimates = (
             intervals_of(lines),
             weibull(others(lifetimes_s), np.arange(len(lines)) * interval_s),
@@ -77,24 +72,9 @@ def leave_one_out(table, folder):
         )
         for own, estimate in zip(results.values(), estimates, strict=True):
             own.append(scores(estimate, interval_s))
-        final = next(n for n, state in enumerate(reversed(states)) if state != "alarm") - 1
-        early = states[: len(states) // 3].count("alarm")
-        first = [lead(states, wanted) for wanted in (("warning", "alarm"), ("alarm",))]
-        leads.append([row.cells["file"], len(lines), *first, final, early])
     header = ["Method", "Loss", "Loss, last tenth", "Truth within p10 to p90, %"]
     print_table(
         header, [[name, *(f"{v:.3g}" for v in np.mean(s, axis=0))] for name, s in results.items()]
-    )
-    print_table(
-        [
-            "Life",
-            "Snapshots",
-            "First warning, before the end",
-            "First alarm",
-            "Alarm that stays",
-            "Alarms in the first third",
-        ],
-        leads,
     )
 
 

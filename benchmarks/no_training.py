@@ -58,15 +58,7 @@ def with_baseline(data):
     print_table(["Gearbox", "Load %", "With the healthy 0, 40 and 80 % as baseline"], table)
 
 
-def whole_life(data):
-    lines = run_for_json("life", "replay", data / "lives/ims.csv")
-    said = [(line["state"], line["fault"] or "") for line in lines]
-    changes = [[n, *now] for n, now in enumerate(said) if n == 0 or now != said[n - 1]]
-    print_table(["IMS snapshot", "State", "Fault"], changes)
-
-
 if __name__ == "__main__":
     folder = parser_with_data(__doc__).parse_args().data
     without_baseline(folder)
     with_baseline(folder)
-    whole_life(folder)

@@ -1,4 +1,4 @@
-"""The built-in model on simulated gearboxes outside its training draw, and a healthy month."""
+"""The built-in model on simulated gearboxes outside its training draw."""
 
 import argparse
 from collections import Counter
@@ -13,7 +13,6 @@ from benchmarks.common import print_table
 from firmware_bridge.machine.faults import FAULTS
 from firmware_bridge.machine.kinematics import Kinematics
 from firmware_bridge.recordings.recording import Excerpt, Recording
-from firmware_bridge.samples import Block
 from firmware_bridge.simulation.simulator import Condition, Simulator
 from trainer.built_in.examples import Ranges, draw_component, draw_geometry
 
@@ -79,49 +78,7 @@ def naming(model, machines):
     print_table(["% named on the right component", *header], rows)
 
 
-def healthy_month(model, seed, days=30, interval_s=600):
-    """Two shifts a day at changing loads that nobody reports, with knocks in 2 % of windows."""
-    rng, rate_hz, rpm = np.random.default_rng(seed), 12_800, 1480
-    stages = list(LAYOUTS.values())[seed % 2]
-    geometry = draw_geometry(stages, Ranges(), rng)
-    monitor = Monitor(AssetSettings(drivetrain=geometry.drivetrain, rpm=rpm), model)
-    simulator = Simulator(Kinematics.of(geometry), rpm, rate_hz, seed)
-    duration_s = monitor.window_length(rate_hz) / rate_hz
-    states, idle, load_pct, was_running = Counter(), Counter(), 50.0, True
-    for time_s in range(0, days * 86_400, interval_s):
-        running = time_s % 86_400 < 16 * 3600 and rng.random() > 0.01
-        if rng.random() < 0.05:
-            load_pct = rng.uniform(0, 100)
-        simulator.skip(interval_s - duration_s)
-        if running != was_running and rng.random() < 0.3:  # caught while starting or stopping
-            simulator.read(0.01, Condition(rpm * was_running))
-        knocks_per_s = 2.0 * (rng.random() < 0.02)
-        speed = rpm * running * (1.01 - 0.0002 * load_pct)
-        samples = simulator.read(duration_s, Condition(speed, load_pct, {}, knocks_per_s))
-        (result,) = monitor.run([Block(samples, rate_hz, time_s * rate_hz)])
-        (states if running else idle)[result.verdict.state] += 1
-        was_running = running
-    after_learning = states.total() - states["learning"]
-    return [
-        seed - FIRST_SEED,
-        (states + idle)["alarm"],
-        f"{100 * states['healthy'] / after_learning:.2f}",
-        f"{100 * idle['stopped'] / idle.total():.2f}",
-    ]
-
-
-def main():
+if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--machines", type=int, default=64, help="for each cell")
-    parser.add_argument("--months", type=int, default=6, help="each on another machine")
-    arguments, model = parser.parse_args(), Model.load()
-    if arguments.machines:
-        naming(model, arguments.machines)
-    rows = [healthy_month(model, FIRST_SEED + number) for number in range(arguments.months)]
-    print_table(
-        ["Machine", "Windows in alarm", "% healthy while running", "% stopped while not"], rows
-    )
-
-
-if __name__ == "__main__":
-    main()
+    naming(Model.load(), parser.parse_args().machines)

@@ -43,19 +43,22 @@ assets:
     # trigger: {channel: 0, level: 0.5}   # or one window per stroke
     # rpm_topic: plc/line3/speed
     # load_topic: plc/line3/load # in percent
-    # topic_timeout_s: 60        # after this long without a value, 'rpm' applies again
+    # topic_timeout_s: 60        # after this long without a value, the feed has failed
     # telemetry_every_s: 1
     limits:
-      change_db: 2.5             # a band's noise floor against the baseline; tones get twice this
-      level_change_db: 4.5       # all bands together
+      change_db: 2.5             # one band that rises by twice this is a notice
+      level_change_db: 4.5       # a mean rise of all bands by this is a warning
+      line_rise_db: 7            # and so is a shaft's or gear's own line that rises by this
+      drift_db: 3                # how far the normal may follow warm-up and the seasons
       alarm_rise_db: 16          # the overall level against the baseline
-      alarm_surge_db: 4.5        # the mean of all bands against its recent level
+      alarm_fault_rise_db: 6     # the same, where named impacts are the cause
+      alarm_surge_db: 3.5        # the mean of all bands against its recent level
       failed_rise_db: 20         # the mean rise of all bands at which health is 0
       stopped_drop_db: 18
       stopped_below_rpm: 1
       warning_kurtosis: 9
-      alarm_kurtosis: 12
       alarm_tone_mm_s: 18
+      acceleration_zones_g: [2.5, 5]   # the RMS levels of a warning and of an alarm
       # velocity_band_hz: [10, 1000]
       # velocity_zones_mm_s: [2.3, 4.5, 7.1]
     delays:
@@ -63,5 +66,6 @@ assets:
       change_windows: 5          # of the last 9,
       change_s: 30               # and for this long
       clear_windows: 20
+      settling_s: 60             # how long a start or a change of speed may go unjudged
       learning_s: 600
       learning_windows: 30

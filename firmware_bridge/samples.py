@@ -24,6 +24,8 @@ class Block:
     """How many the source is known to have lost just before this block."""
     is_stroke: bool = False
     """Whether this is one movement of an actuator, which is judged whole, and not vibration."""
+    scale: float | None = None
+    """The g per unit that the source applied. With None the unit is unknown, and taken as g."""
 
     @property
     def end_sample(self) -> int:

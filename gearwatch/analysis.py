@@ -70,6 +70,6 @@ def _notes(worst: Result, asset: AssetSettings, compared: bool) -> list[str]:
         notes.append("No speed, so no fault can be named; give --rpm.")
     elif not any(shaft.bearings for shaft in asset.shafts):
         notes.append("No bearing was given, so bearing faults cannot be named.")
-    elif worst.window.point.sample_rate_hz < _RATE_OVER_FAULT * fastest_fault_hz(asset, asset.rpm):
+    elif worst.window.block.sample_rate_hz < _RATE_OVER_FAULT * fastest_fault_hz(asset, asset.rpm):
         notes.append("The sample rate is too low for the resonances that bearing faults excite.")
     return notes

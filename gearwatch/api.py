@@ -125,15 +125,15 @@ class Monitor:
             _Moment, {"start_s": start_s, "rpm": rpm, "load_pct": load_pct}, "feed"
         )
         if now.rpm is not None:
-            self._monitor.rpm = now.rpm
+            self._monitor.report_speed(now.rpm)
         if now.load_pct is not None:
-            self._monitor.load_pct = now.load_pct
+            self._monitor.report_load(now.load_pct)
         first = self._position if now.start_s is None else round(now.start_s * self._rate_hz)
-        block = Block(rows, self._rate_hz, first)
+        block = Block(rows, self._rate_hz, first, scale=1.0)
         self._position = block.end_sample
         return [
             Update(window.block.start_s, verdict, life, window.overall_levels())
-            for window, _, verdict, life in self._monitor.results(block)
+            for window, *_, verdict, life in self._monitor.results(block)
         ]
 
 

@@ -28,10 +28,12 @@ COMMANDS = {
     "push": "sign a model and send it to a device or group",
     "rollback": "return to an earlier model",
     "repaired": "start a new baseline and life",
+    "accept": "take the present vibration as normal, and keep the life",
+    "acknowledge": "record that somebody has seen the findings",
     "mute": "pause alarms for a set time",
     "capture": "fetch a waveform from a device",
 }
-_MODULES = dict.fromkeys(("rollback", "repaired", "mute"), "orders")
+_MODULES = dict.fromkeys(("rollback", "repaired", "accept", "acknowledge", "mute"), "orders")
 """Every other command has a module of its own name."""
 
 _LIBRARIES_OF_EXTRA = {

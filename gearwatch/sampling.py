@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
 
 from firmware_bridge.drivers.timeline import Timeline
 from firmware_bridge.errors import SourceError
@@ -27,7 +28,7 @@ def take(source: Source, duration_s: float) -> Iterator[Block]:
             )
             wanted = max(1, round(duration_s * whole.sample_rate_hz) - taken)
             samples = block.samples[:, :wanted]
-            yield Block(samples, block.sample_rate_hz, block.first_sample, block.lost_samples)
+            yield replace(block, samples=samples)
             taken += samples.shape[1]
             if samples.shape[1] == wanted:
                 break

@@ -74,7 +74,7 @@ def simulated_assets():
         "tachometer": (GEARBOX | {"tachometer": {"channel": 1}}, np.vstack([geared, pulses])),
         "snapshots": (MOTOR | {"snapshot_every_s": 3}, story(MOTOR, (1, 14, "ball"))),
         "strokes": ({"trigger": {"level": 1}}, strokes),
-        "shape": ({"rpm": MOTOR["rpm"], "model": SITE_MODEL}, story(MOTOR, (1, 4, "outer_race"))),
+        "shape": ({"rpm": MOTOR["rpm"], "model": SITE_MODEL}, story(MOTOR, (1, 6, "outer_race"))),
         "trained": (
             MOTOR | {"model": SITE_MODEL},
             np.hstack([story(MOTOR, (1, 3), (1, 4, "outer_race")), 500 * stopped, clipped]),

@@ -47,7 +47,7 @@ def evaluate(model: Model, table: Path, with_embeddings: bool = False) -> Evalua
         sha256 = describe(row.entry, recording)["sha256"]
         sharing_recording += sha256 in training.spans_s
         monitor = Monitor(asset_of(row.entry), model, learns=False)
-        for window, prediction, _, _ in judge_recording(monitor, recording):
+        for window, prediction, *_ in judge_recording(monitor, recording):
             start_s = window.block.start_s
             if training.shares_samples(sha256, start_s, start_s + window.block.duration_s):
                 left_out += 1

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from scipy import stats
 from sklearn.linear_model import QuantileRegressor
 
-from agent.life.tracker import LifeCard, predictors
+from agent.features.window import OperatingPoint
+from agent.life.estimates import LifeCard, LifeScope, predictors
 from agent.models.model import Model
 from agent.monitoring.monitor import Monitor
 from agent.monitoring.recordings import asset_of, replay_life
@@ -32,6 +33,9 @@ class Life:
     surge_db: Values
     interval_s: float
     failed: bool
+    rpm: float | None = None
+    level_db: float | None = None
+    """Of its baseline."""
 
 
 @dataclass(frozen=True)
@@ -56,9 +60,18 @@ def read_lives(table: Path, model: Model) -> list[Life]:
     lives = []
     for entry in progress(entries, "replaying lives"):
         monitor = Monitor(asset_of(entry), model)
-        trends = (monitor.life.trend for _ in replay_life(entry, monitor))
+        trends = (monitor.history.life.trend for _ in replay_life(entry, monitor))
         course = np.array([(trend.age_s, trend.surge_db) for trend in trends])
-        lives.append(Life(course[:, 0], course[:, 1], entry.interval_s or 0.0, bool(entry.failed)))
+        usual = monitor.history.baselines[-1].usual_regime(
+            OperatingPoint(entry.rpm, entry.load_pct)
+        )
+        facts = (
+            entry.interval_s or 0.0,
+            bool(entry.failed),
+            entry.rpm,
+            usual.level_db if usual else None,
+        )
+        lives.append(Life(course[:, 0], course[:, 1], *facts))
     return lives
 
 
@@ -79,6 +92,18 @@ def fit_life(lives: list[Life]) -> LifeCard:
     low, high = np.interp([0.1, 0.9], chances, values)
     offsets = line.intercept_ + np.array([min(low, 0), 0, max(high, 0)])
     return LifeCard(interval_s=interval_s, weights=line.coef_.tolist(), offsets=offsets.tolist())
+
+
+def scope_of(lives: list[Life]) -> LifeScope | None:
+    speeds = [life.rpm for life in lives if life.rpm]
+    levels_db = [life.level_db for life in lives if life.level_db is not None]
+    if not levels_db:
+        return None
+    return LifeScope(
+        rpm_range=(min(speeds), max(speeds)) if speeds else None,
+        level_range_db=(min(levels_db), max(levels_db)),
+        longest_s=max(life.running_s[-1] for life in lives),
+    )
 
 
 def _moments(life: Life, interval_s: float) -> _Moments:

@@ -5,42 +5,88 @@ from collections.abc import Iterator
 from typing import Any
 
 from agent.detectors.contract import Facts
+from agent.features.profile import LEVEL
 from agent.messages.findings import EnvelopeEvidence, Finding, SpectrumEvidence, alarm_if
+from agent.models.prediction import Suspect
+
+# Under this level, even a defect that has doubled a very quiet machine's vibration is still faint.
+_FAINT_G = 0.05
+# Lines that were there all along, as a sound gear's rattle is, cross the model's threshold now and
+# then by chance. So unless the model is this sure, they must have grown by this much.
+_SURE, _GROWN_DB = 0.98, 2.0
 
 
 def find(facts: Facts) -> Iterator[Finding]:
-    limits = facts.asset.limits
     for suspect, probability in facts.prediction.named:
-        signature = suspect.signature
-        main = 0 if signature.strikes else suspect.weights.index(max(suspect.weights))
-        line_hz, height_db = suspect.lines_hz[main], suspect.heights_db[main]
-        order = line_hz / suspect.shaft_hz
-        line = f"{line_hz:.1f} Hz ({order:.2f} x), {height_db:.0f} dB over the floor"
-        family: dict[str, Any] = {
-            "frequency_hz": line_hz,
-            "order": order,
-            "over_floor_db": height_db,
-            "lines_hz": suspect.lines_hz,
-            "lines_over_floor_db": suspect.heights_db,
-        }
-        evidence: EnvelopeEvidence | SpectrumEvidence
-        if signature.strikes:
-            kurtosis = float(facts.window.levels.kurtosis[suspect.channel])
-            summary = "impacts at {}, in the envelope of {}-{} Hz".format(line, *suspect.band_hz)
-            evidence = EnvelopeEvidence(
-                summary=summary, band_hz=suspect.band_hz, kurtosis=kurtosis, **family
-            )
-            is_severe = kurtosis >= limits.alarm_kurtosis
-        else:
-            mm_s = math.sqrt(sum(suspect.weights))
-            summary = f"a tone at {line}; {mm_s:.1f} mm/s with its family"
-            evidence = SpectrumEvidence(summary=summary, velocity_mm_s=mm_s, **family)
-            is_severe = signature.part == "shaft" and mm_s >= limits.alarm_tone_mm_s
-        yield Finding(
-            fault=signature.fault,
-            component=signature.component,
-            channel=suspect.channel,
-            severity=alarm_if(is_severe),
-            confidence=probability,
-            evidence=evidence,
+        if probability >= _SURE or not _was_learned_as_sound(facts, suspect):
+            yield finding_of(facts, suspect, probability)
+
+
+def finding_of(
+    facts: Facts, suspect: Suspect, confidence: float, over_baseline_db: float | None = None
+) -> Finding:
+    """`over_baseline_db` is given where it is the growth of its lines that names the fault."""
+    signature, channel = suspect.signature, suspect.channel
+    line_hz, height_db = suspect.lines_hz[suspect.main], suspect.heights_db[suspect.main]
+    order = line_hz / suspect.shaft_hz
+    line = f"{line_hz:.1f} Hz ({order:.2f} x), {height_db:.0f} dB over the floor"
+    if over_baseline_db is not None:
+        line += f" and {over_baseline_db:.0f} dB over the baseline"
+    family: dict[str, Any] = {
+        "frequency_hz": line_hz,
+        "order": order,
+        "over_floor_db": height_db,
+        "over_baseline_db": over_baseline_db,
+        "lines_hz": suspect.lines_hz,
+        "lines_over_floor_db": suspect.heights_db,
+    }
+    evidence: EnvelopeEvidence | SpectrumEvidence
+    if signature.strikes:
+        kurtosis = float(facts.window.levels.kurtosis[channel])
+        summary = "impacts at {}, in the envelope of {}-{} Hz".format(line, *suspect.band_hz)
+        evidence = EnvelopeEvidence(
+            summary=summary, band_hz=suspect.band_hz, kurtosis=kurtosis, **family
         )
+        is_severe = _has_grown_loud(facts, suspect)
+    else:
+        mm_s = math.sqrt(sum(suspect.weights))
+        summary = f"a tone at {line}; {mm_s:.1f} mm/s with its family"
+        evidence = SpectrumEvidence(summary=summary, velocity_mm_s=mm_s, **family)
+        has_limit = facts.is_steady and facts.has_known_unit and signature.part == "shaft"
+        is_severe = has_limit and mm_s >= facts.asset.limits.alarm_tone_mm_s
+    return Finding(
+        fault=signature.fault,
+        component=signature.component,
+        channel=channel,
+        severity=alarm_if(is_severe),
+        confidence=confidence,
+        evidence=evidence,
+    )
+
+
+def _was_learned_as_sound(facts: Facts, suspect: Suspect) -> bool:
+    departure, signature = facts.departure, suspect.signature
+    if departure is None or not departure.is_exact or departure.recent_db is None:
+        return False
+    if any(finding.component == signature.component for finding in facts.standing):
+        return False
+    rise_db = departure.over_start_db[suspect.channel, facts.window.layout.place_of(signature)]
+    return bool(rise_db != 0 and rise_db < _GROWN_DB)  # a line that is not known has exactly 0
+
+
+def _has_grown_loud(facts: Facts, suspect: Suspect) -> bool:
+    """Whether the impacts have lifted both their own band and the overall level."""
+    window, limit_db = facts.window, facts.asset.limits.alarm_fault_rise_db
+    if facts.departure is None:
+        return False
+    departures_db = facts.departure.over_start_db[suspect.channel]
+    own_db = window.layout.band_rise_db(departures_db, suspect.band_hz)
+    component = suspect.signature.component
+    # A spall gets quieter as its edges wear smooth, but it has not healed.
+    if any(f.severity == "alarm" and f.component == component for f in facts.standing):
+        return own_db >= limit_db / 3
+    is_faint = window.block.scale and window.levels.rms_g[suspect.channel] < _FAINT_G
+    return (
+        min(own_db, float(departures_db[LEVEL])) - facts.departure.allowance_db >= limit_db
+        and not is_faint
+    )

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from agent.detectors.contract import Facts
 from agent.features.envelope import PADDING
 from agent.features.window import Features
@@ -20,15 +18,18 @@ _PLAIN_DEPTH = 0.3
 _MAINS_RIPPLE_HZ = (100.0, 120.0)
 # The error of a speed that the signal confirms, and of one that is only stated.
 _LOCKED_SPEED_ERROR, _STATED_SPEED_ERROR = 0.003, 0.02
+# In a shorter window, two stray knocks would pass for impacts throughout.
+_SHORTEST_S = 0.5
 
 
 def find(facts: Facts) -> Iterator[Finding]:
     if facts.window.block.is_stroke:  # a stroke is one impact by its nature
         return
     by_channel: list[float] = facts.window.levels.kurtosis.tolist()
-    if regular := _regular_impacts(facts.window.features, facts.kinematics):
+    kurtosis, is_long = max(by_channel), facts.window.block.duration_s >= _SHORTEST_S
+    if regular := facts.knows_speed and _regular_impacts(facts.window.features, facts.kinematics):
         yield regular
-    elif (kurtosis := max(by_channel)) >= facts.asset.limits.warning_kurtosis:
+    elif is_long and kurtosis >= facts.asset.limits.warning_kurtosis:
         summary = f"sharp impacts throughout: kurtosis is {kurtosis:.0f}, where noise gives 3"
         evidence = SharpImpactsEvidence(summary=summary, kurtosis=kurtosis)
         yield Finding(
@@ -44,13 +45,16 @@ def _regular_impacts(features: Features, kinematics: Kinematics) -> Finding | No
     bins_per_hz = PADDING * features.spectrum.duration_s
     first = round(_BEARING_ORDERS[0] * kinematics.slowest_order * shaft_hz * bins_per_hz)
     depths = envelopes.depth[..., first : round(_BEARING_ORDERS[1] * shaft_hz * bins_per_hz)]
-    if not depths.size or depths.max() < _PLAIN_DEPTH:
+    if not depths.size or depths.flat[deepest := int(depths.argmax())] < _PLAIN_DEPTH:
         return None
-    channel, band, offset = (int(n) for n in np.unravel_index(depths.argmax(), depths.shape))
+    row, offset = divmod(deepest, depths.shape[2])
+    channel, band = divmod(row, depths.shape[1])
     line, heights = first + offset, envelopes.over_floor_db[channel, band]
-    heights_db = [float(heights[n * line - n : n * line + n + 1].max(initial=0)) for n in (1, 2, 3)]
-    if any(found < needed for found, needed in zip(heights_db, _PLAIN_HARMONICS_DB, strict=True)):
-        return None
+    heights_db: list[float] = []
+    for n, needed_db in enumerate(_PLAIN_HARMONICS_DB, start=1):
+        heights_db.append(max([0, *heights[n * line - n : n * line + n + 1].tolist()]))
+        if heights_db[-1] < needed_db:
+            return None
     line_hz, height_db = line / bins_per_hz, heights_db[0]
     speed_error = _LOCKED_SPEED_ERROR if features.speed.locked else _STATED_SPEED_ERROR
     slack_hz = PADDING / bins_per_hz + speed_error * line_hz

@@ -3,16 +3,18 @@
 from importlib import import_module
 
 from agent.detectors.contract import Detector, Facts
-from agent.messages.findings import Finding
+from agent.messages.findings import EnvelopeEvidence, Finding, Notice, VelocityEvidence
 from agent.models.prediction import SiteClass
-from firmware_bridge.machine.faults import HEALTHY
+from firmware_bridge.machine.faults import HEALTHY, UNKNOWN
 
 # Modules of this package. Of findings that are equally bad and old, the earlier one's comes first.
 DETECTORS = (
     "built_in_model",
     "trained_model",
+    "lines",
     "impacts",
     "velocity",
+    "acceleration",
     "unfamiliar",
     "growth",
     "change",
@@ -22,10 +24,10 @@ _MODULES: dict[str, Detector] = {
 }
 
 
-def detect(facts: Facts) -> list[Finding]:
+def detect(facts: Facts) -> list[Notice | Finding]:
     # Detectors are generators, so one that has to give way does no work.
     found = {name: detector.find(facts) for name, detector in _MODULES.items()}
-    named = found["built_in_model"] = list(found["built_in_model"])
+    named = found["built_in_model"] = [f for f in found["built_in_model"] if isinstance(f, Finding)]
     site_class = facts.prediction.familiar_class
     if named and site_class:
         # Lines at a fault's own frequencies say more than the spectrum's shape does.
@@ -33,7 +35,23 @@ def detect(facts: Facts) -> list[Finding]:
     if named or site_class:
         # A named fault accounts for impacts, and so does a model that was trained on this sound.
         found["impacts"] = []
-    return [finding for findings in found.values() for finding in findings]
+    return _with_causes_graded([item for items in found.values() for item in items])
+
+
+def _with_causes_graded(found: list[Notice | Finding]) -> list[Notice | Finding]:
+    """An alarming level makes an alarm of the first named fault that could be its cause."""
+    for alarm in (f for f in found[:] if isinstance(f, Finding) and f.severity == "alarm"):
+        # Impacts carry hardly any velocity.
+        no_cause = EnvelopeEvidence if isinstance(alarm.evidence, VelocityEvidence) else ()
+        for number, item in enumerate(found if alarm.fault == UNKNOWN else ()):
+            if (
+                isinstance(item, Finding)
+                and item.fault != UNKNOWN
+                and not isinstance(item.evidence, no_cause)
+            ):
+                found[number] = item.graded("alarm")
+                break
+    return found
 
 
 def _under_class(named: list[Finding], site_class: SiteClass) -> list[Finding]:

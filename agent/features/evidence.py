@@ -4,6 +4,7 @@ A row means the same on any machine, at any speed and sample rate, which is why 
 learned from simulated rows can judge real ones.
 """
 
+from collections.abc import Iterable
 from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple
@@ -20,6 +21,7 @@ from agent.features.spectrum import (
     velocity_weights,
 )
 from agent.features.speed import SPEED_TOLERANCE, Speed
+from firmware_bridge.machine.faults import FAULTS
 from firmware_bridge.machine.kinematics import Kinematics, Signature
 from firmware_bridge.samples import Floats
 
@@ -43,6 +45,8 @@ _BEARING_SLIP = 0.015
 _GEAR_SLIP = 0.003
 # What lines at the full slip must gain over those at none, so that noise does not lead the fit off.
 _STRAYING_COST_DB = 8.0
+# Above this order, an error of 2 % in the speed moves a line out of its three bins.
+_HIGHEST_STATED_ORDER = 2.5
 
 _WIDTHS = {
     "envelope_heights": len(_ENVELOPE_LINES),
@@ -81,6 +85,16 @@ class EvidenceRows(NamedTuple):
     """(signatures, lines), the same for all channels."""
     tone_over_floor_db: Floats
     tone_mm_s: Floats
+    own_lines: Floats
+    """(signatures, lines): 1 for the tones that are each fault's own, and 0 for the rest."""
+    places: Indices
+    """Of each signature among all the machine's, since a short window leaves some out."""
+    places_needing_lock: Indices
+    """Of those whose tones are too high to be found at a speed that is only stated."""
+
+
+def in_evidence_order(signatures: Iterable[Signature]) -> tuple[Signature, ...]:
+    return tuple(sorted(signatures, key=lambda signature: not signature.strikes))
 
 
 @lru_cache(maxsize=256)
@@ -102,9 +116,8 @@ def gather_evidence(
     tone_bins = search.tone_orders * np.float32(speed.shaft_hz * duration_s)
     tones = _fill_tones(rows, spectrum, search, tone_bins)
     impacts = bins / np.float32(PADDING * duration_s), band, heights, depth
-    return EvidenceRows(
-        search.signatures, search.faults, rows, *impacts, tone_bins / duration_s, *tones
-    )
+    found = *impacts, tone_bins / duration_s, *tones, *search.lines
+    return EvidenceRows(search.signatures, search.faults, rows, *found)
 
 
 class _Search(NamedTuple):
@@ -122,6 +135,7 @@ class _Search(NamedTuple):
     shaft_multiples: Floats
     tone_orders: Floats
     reads_tones: Floats
+    lines: tuple[Floats, Indices, Indices]
 
 
 def _fill_impacts(
@@ -189,8 +203,7 @@ def _fill_tones(
 @lru_cache(maxsize=256)
 def _search(kinematics: Kinematics, turns: float, envelope_bins: int) -> _Search:
     resolved = [s for s in kinematics.signatures if s.shaft_order * turns >= FEWEST_TURNS]
-    striking = [s for s in resolved if s.strikes]
-    signatures = (*striking, *(s for s in resolved if not s.strikes))
+    signatures, striking = in_evidence_order(resolved), [s for s in resolved if s.strikes]
     rates = np.array([(s.order, s.sideband_order) for s in striking], np.float32).reshape(-1, 2)
     impact_bins = np.abs(rates @ _ENVELOPE_LINES.T) * np.float32(turns * PADDING)
     reach = SPEED_TOLERANCE + 0.005
@@ -204,6 +217,16 @@ def _search(kinematics: Kinematics, turns: float, envelope_bins: int) -> _Search
     in_reach = impact_bins[:, :HARMONICS] < envelope_bins
     impact_part[:, _COLUMNS["harmonics_in_reach"]] = in_reach.mean(axis=1)
     slip = [_BEARING_SLIP if s.part == "bearing" else _GEAR_SLIP for s in striking]
+    tone_orders = np.array([_tone_orders(s) for s in signatures], np.float32).reshape(
+        -1, len(SHAFT_MULTIPLES)
+    )
+    own_lines = np.zeros_like(tone_orders)
+    for row, signature in enumerate(signatures[len(striking) :], len(striking)):
+        own_lines[row, slice(*FAULTS[signature.fault].own_tones)] = 1
+    places = np.array(
+        list(map(in_evidence_order(kinematics.signatures).index, signatures)), np.intp
+    )
+    needs_lock = (own_lines * tone_orders).max(axis=1, initial=0) > _HIGHEST_STATED_ORDER
     return _Search(
         signatures,
         tuple(s.fault for s in signatures),
@@ -214,9 +237,10 @@ def _search(kinematics: Kinematics, turns: float, envelope_bins: int) -> _Search
         np.array(slip, np.float32).reshape(-1, 1),
         np.flatnonzero([s.part != "bearing" for s in striking]),
         np.array([s.order / s.shaft_order for s in striking], np.float32),
-        np.array([_tone_orders(s) for s in signatures], np.float32),
+        tone_orders,
         # Sound bearings hum at their fault frequencies too, so only their envelopes count.
         np.array([[s.part != "bearing"] for s in signatures], np.float32),
+        (own_lines, places, places[needs_lock]),
     )
 
 

@@ -15,6 +15,9 @@ _FEWEST_CLIPPED = 4
 # Not even raw 24-bit counts come near this, and far larger values overflow single precision.
 _LARGEST_G = 1e9
 
+Problems = dict[int, str]
+"""What is wrong, by channel."""
+
 
 class Extremes:
     """Each channel's highest and lowest sample in every short stretch of a window."""
@@ -23,35 +26,41 @@ class Extremes:
         self._samples = samples
         stretch = max(_STUCK_SAMPLES, round(_STUCK_S * sample_rate_hz))
         starts = np.arange(0, max(1, samples.shape[1] - stretch + 1), stretch)
-        self._highs = np.maximum.reduceat(samples, starts, axis=1).tolist()
-        self._lows = np.minimum.reduceat(samples, starts, axis=1).tolist()
+        highs = np.maximum.reduceat(samples, starts, axis=1).tolist()
+        lows = np.minimum.reduceat(samples, starts, axis=1).tolist()
+        self._channels = list(enumerate(zip(highs, lows, strict=True)))
 
-    def garbled(self) -> str | None:
-        """Why the samples cannot even be computed with, if so."""
-        for channel, (highs, lows) in enumerate(zip(self._highs, self._lows, strict=True)):
-            if not sum(map(abs, highs + lows)) < _LARGEST_G * len(highs):
-                return f"channel {channel} gives NaN or impossible values"
-        return None
+    def garbled(self) -> Problems:
+        """The channels whose samples cannot even be computed with."""
+        return {
+            channel: f"channel {channel} gives NaN or impossible values"
+            for channel, (highs, lows) in self._channels
+            if not sum(map(abs, highs + lows)) < _LARGEST_G * len(highs)
+        }
 
-    def dead(self) -> str | None:
-        for channel, (highs, lows) in enumerate(zip(self._highs, self._lows, strict=True)):
-            if max(highs) == min(lows):
-                return f"channel {channel} is flat"
-            if any(map(operator.eq, highs, lows)):
-                return f"channel {channel} is stuck at one value"
-        return None
+    def stuck(self) -> Problems:
+        return {
+            channel: f"channel {channel} is "
+            + ("flat" if max(highs) == min(lows) else "stuck at one value")
+            for channel, (highs, lows) in self._channels
+            if any(map(operator.eq, highs, lows))
+        }
 
-    def clipped(self) -> str | None:
-        enough = max(_FEWEST_CLIPPED, _CLIPPED_SHARE * self._samples.shape[1])
-        for channel, row in enumerate(self._samples):
-            highs, lows = self._highs[channel], self._lows[channel]
-            for rail, extremes in ((max(highs), highs), (min(lows), lows)):
-                if extremes.count(rail) == 1 < len(extremes):  # at most a knock
+    def clipped(self, dead: Problems) -> Problems:
+        enough, found = max(_FEWEST_CLIPPED, _CLIPPED_SHARE * self._samples.shape[1]), Problems()
+        for (channel, (highs, lows)), row in zip(self._channels, self._samples, strict=True):
+            for rail, extremes in ((min(lows), lows), (max(highs), highs)):
+                # A rail that is reached in only one stretch is at most a knock.
+                if channel in dead or extremes.count(rail) == 1 < len(extremes):
                     continue
                 at_rail = np.count_nonzero(row == rail)
                 if at_rail >= enough and at_rail > 3 * _count_next_to(row, rail):
-                    return f"channel {channel} is clipped at {rail:.4g} g"
-        return None
+                    found[channel] = f"channel {channel} is clipped at {rail:.4g} g"
+        return found
+
+
+def in_words(problems: Problems) -> str | None:
+    return "; ".join(problems.values()) or None
 
 
 def _count_next_to(row: Floats, rail: float) -> int:

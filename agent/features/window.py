@@ -8,8 +8,9 @@ import numpy as np
 from agent.features.envelope import Envelopes
 from agent.features.evidence import EvidenceRows, fastest_fault_order, gather_evidence
 from agent.features.frames import Frames
-from agent.features.levels import Levels, OperatingPoint, operating_point
-from agent.features.sensor_check import Extremes
+from agent.features.levels import Levels
+from agent.features.profile import Layout
+from agent.features.sensor_check import Extremes, Problems, in_words
 from agent.features.spectrum import Spectrum, quick_length
 from agent.features.speed import Speed, refine_speed
 from agent.features.tachometer import Pulses, gear_indicators
@@ -18,9 +19,6 @@ from agent.settings import AssetSettings
 from firmware_bridge.errors import InputError
 from firmware_bridge.machine.kinematics import Kinematics
 from firmware_bridge.samples import Block, Floats
-
-# Noise keeps a band within about 1 dB of its floor, so a band this far over it holds a tone.
-_TONAL_DB = 4.0
 
 
 class Features(NamedTuple):
@@ -66,21 +64,29 @@ class Features(NamedTuple):
         return self._replace(spectrum=spectrum, frames=frames, envelopes=envelopes)
 
 
+class OperatingPoint(NamedTuple):
+    rpm: float | None
+    load_pct: float | None
+
+
 class Window(NamedTuple):
     """A stretch of one asset's signal, and all that can be measured on it with no model."""
 
     block: Block
     features: Features
     levels: Levels
+    layout: Layout
+    profile_db: Floats
     point: OperatingPoint
+    """What it was measured at."""
+    reported_rpm: float | None
+    """What the config, the feed or the tachometer said, which may not have been believed."""
     rpm: float | None
-    """Unlike the point's speed, this is refined from the signal where that is sure."""
-    is_turning: bool
-    """Whether the signal itself shows a shaft turning."""
+    """The point's speed, refined from the signal where that is sure."""
     zone: str | None
     gears: dict[str, dict[str, float]]
-    dead_sensor: str | None
-    clipping: str | None
+    dead: Problems
+    clipped: Problems
 
     @classmethod
     def of(
@@ -88,42 +94,66 @@ class Window(NamedTuple):
         block: Block,
         asset: AssetSettings,
         kinematics: Kinematics,
-        rpm: float | None,
-        load_pct: float | None,
+        point: OperatingPoint,
+        reported_rpm: float | None,
     ) -> "Window":
         """Raises InputError where the stream does not suit the asset."""
-        rate_hz, gears = block.sample_rate_hz, {}
+        rate_hz, rpm, gears = block.sample_rate_hz, point.rpm, {}
         samples, pulses = _split_off_tachometer(block.samples, asset)
         extremes = Extremes(samples, rate_hz)
-        if garbled := extremes.garbled():
-            samples = np.zeros_like(samples)
-        if asset.tachometer:
-            rpm = 60 * pulses.rate_hz(rate_hz) / asset.tachometer.pulses_per_turn if pulses else 0.0
-            if pulses and pulses.unbroken:
+        # A stroke may rest at one value or be flat.
+        dead = extremes.garbled() if block.is_stroke else extremes.stuck() | extremes.garbled()
+        if dead:
+            samples = samples.copy()
+            samples[list(dead)] = 0
+        if asset.tachometer and pulses:
+            rpm = reported_rpm = 60 * pulses.rate_hz(rate_hz) / asset.tachometer.pulses_per_turn
+            if pulses.unbroken:
                 samples = pulses.order_tracked(samples)
                 gears = gear_indicators(samples, 60 * rate_hz / rpm, kinematics)
+        elif asset.tachometer:
+            reported_rpm = 0.0
         features = Features.of(samples, rate_hz, kinematics, rpm, block.is_stroke)
         levels = Levels.of(features.spectrum, features.frames, asset.velocity_band_hz(rpm))
-        speed, borders = features.speed, asset.zone_borders_mm_s
-        is_tonal = speed.locked if speed else (levels.bands_db - levels.floors_db).max() > _TONAL_DB
-        # A stroke may rest at one value or be flat.
-        unchecked = garbled or block.is_stroke
-        return cls(
+        speed, borders, layout = (
+            features.speed,
+            asset.zone_borders_mm_s,
+            Layout.of(levels.edges_hz, kinematics),
+        )
+        window = cls(
             block,
             features,
             levels,
-            operating_point(rate_hz, len(samples), len(levels.edges_hz) - 1, rpm, load_pct),
-            60 * speed.shaft_hz if speed and not asset.tachometer else rpm,
-            bool(pulses or is_tonal),
+            layout,
+            layout.profile(levels, features.evidence, bool(pulses or (speed and speed.locked))),
+            OperatingPoint(rpm, point.load_pct),
+            reported_rpm,
+            60 * speed.shaft_hz if speed and not pulses else rpm,
             "ABCD"[bisect_right(borders, max(levels.velocity_mm_s.tolist()))] if borders else None,
             gears,
-            garbled if unchecked else extremes.dead(),
-            None if unchecked else extremes.clipped(),
+            dead,
+            {} if block.is_stroke else extremes.clipped(dead),
         )
+        return window.without(dead)
+
+    def without(self, dead: Problems, lines: bool = False) -> "Window":
+        """With these channels, or the components' lines, left out of the profile."""
+        if not (dead or lines):
+            return self
+        profile_db = self.profile_db.copy()
+        profile_db[list(dead)] = np.nan
+        if lines:
+            profile_db[:, self.layout.impacts.start :] = np.nan
+        return self._replace(profile_db=profile_db)
+
+    @property
+    def is_in_g(self) -> bool:
+        """Whether the samples are known to be an acceleration in g."""
+        return self.block.scale is not None and not self.block.is_stroke
 
     @property
     def sensor_problem(self) -> str | None:
-        return self.dead_sensor or self.clipping
+        return in_words(self.dead | self.clipped)
 
     def overall_levels(self) -> OverallLevels:
         four_digits = {

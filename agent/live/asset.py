@@ -8,11 +8,13 @@ from agent.captures.recorder import AssetCaptures
 from agent.captures.sender import CaptureSender
 from agent.delivery.outbox import Outbox
 from agent.features.window import Features, Window
+from agent.live.annunciator import Annunciator, Mute
 from agent.live.asset_publisher import AssetPublisher
 from agent.live.config import AgentConfig
 from agent.live.process_values import ProcessValue
 from agent.live.source_reader import Arrival, SourceReader
-from agent.messages.asset import Headline, Verdict
+from agent.live.state_migration import from_format_1
+from agent.messages.asset import Verdict
 from agent.models.model import Model
 from agent.models.served_model import Outcome, predict_together
 from agent.monitoring.monitor import Monitor
@@ -21,6 +23,8 @@ from agent.updates.deployment import Deployment
 from firmware_bridge.errors import GearwatchError, OrderRefusedError
 
 _log = logging.getLogger(__name__)
+
+FORMAT_VERSION = 2
 
 _SAVE_EVERY_S = 300.0
 
@@ -41,32 +45,34 @@ class LiveAsset:
         self.publisher = AssetPublisher(agent.device, name, config.telemetry_every_s, outbox)
         self.captures = AssetCaptures(config, agent.captures)
         self._sender, self._folder = sender, folder
-        timeout_s = config.topic_timeout_s
-        self._speed = config.rpm_topic and ProcessValue(config.rpm_topic, "rpm", 2e5, timeout_s)
-        self._load = config.load_topic and ProcessValue(
-            config.load_topic, "load_pct", 1e3, timeout_s
+        feeds = (
+            (config.rpm_topic, "rpm", 2e5, self.monitor.report_speed),
+            (config.load_topic, "load_pct", 1e3, self.monitor.report_load),
         )
-        self.process_values = [value for value in (self._speed, self._load) if value]
+        self.process_values = [
+            ProcessValue(topic, key, highest, config.topic_timeout_s, report)
+            for topic, key, highest, report in feeds
+            if topic
+        ]
         self._unsuitable: str | None = None
         self._latest: tuple[Verdict, float] | None = None
         self._judged: tuple[Verdict, float | None] | None = None
         """The verdict and load of the window that a requested capture would end with."""
         self._save_at = time.monotonic() + _SAVE_EVERY_S
-        folder.load(f"asset-{name}", self._restore)
+        folder.load(f"asset-{name}", FORMAT_VERSION, self._restore)
 
     @property
     def problems(self) -> list[str]:
         found = [self.reader.problem, self._unsuitable, *(v.problem for v in self.process_values)]
+        found += self.monitor.problems
         if self.reader.shed_samples:
             found.append("the agent has not kept up, and has shed windows")
         return [f"{self.name}: {problem}" for problem in found if problem]
 
     def measure(self, arrival: Arrival) -> list[tuple[Window, float]]:
         """The windows that it completes, each with the Unix time of its end."""
-        if self._speed:
-            self.monitor.rpm = self._speed.current(self._config.rpm)
-        if self._load:
-            self.monitor.load_pct = self._load.current(self._config.load_pct)
+        for value in self.process_values:
+            value.pass_on()
         try:
             block = self._config.source.own_part(arrival.block)
             windows = list(self.monitor.windows(block))
@@ -90,7 +96,7 @@ class LiveAsset:
         self.captures.recorder.see(window.block, unix_s)
         self.captures.note(*self._judged)
         self._publish(result.verdict, unix_s)
-        if not window.dead_sensor:
+        if len(window.dead) < len(window.profile_db):
             self.publisher.telemetry(result, unix_s)
             self.publisher.life(result.life, unix_s)
 
@@ -120,24 +126,46 @@ class LiveAsset:
         return bool(finished)
 
     def mute(self, duration_s: float) -> None:
-        self.publisher.mute(duration_s)
+        self.publisher.mute = Mute(duration_s)
+        self._say_and_save()
+
+    def acknowledge(self, note: str | None) -> None:
+        self.publisher.annunciator.acknowledge(note)
+        self._say_and_save()
+
+    def accept(self) -> None:
+        self._start_over(self.monitor.accept())
 
     def repaired(self) -> None:
-        self.captures.standing = {}
-        self._publish_without_window(self.monitor.forget())
-        self.publisher.life(self.monitor.outlook(), time.time())
-        self._save_at = 0.0
+        self.captures.standing, self.publisher.mute = {}, Mute()
+        self._start_over(self.monitor.forget())
 
     def save_if_due(self, closing: bool = False) -> None:
         if closing or time.monotonic() >= self._save_at:
             self._save_at = time.monotonic() + _SAVE_EVERY_S
-            said = {"announced": vars(self.publisher.announced), "captured": self.captures.standing}
-            self._folder.save(f"asset-{self.name}", self.monitor.to_json() | said)
+            state = {
+                "monitor": self.monitor.to_json(),
+                "annunciator": self.publisher.annunciator.model_dump(mode="json"),
+                "mute": self.publisher.mute.to_json(),
+                "captured": self.captures.standing,
+            }
+            self._folder.save(f"asset-{self.name}", FORMAT_VERSION, state)
 
     def _restore(self, saved: dict[str, Any]) -> None:
-        self.monitor.restore(saved)
-        self.publisher.announced = Headline(**saved["announced"])
-        self.captures.standing = saved["captured"]
+        state = from_format_1(saved) if saved["format_version"] == 1 else saved
+        self.monitor.restore(state["monitor"])
+        self.publisher.annunciator = Annunciator(**state["annunciator"])
+        self.publisher.mute = Mute.restored(**state["mute"])
+        self.captures.standing = state["captured"]
+
+    def _start_over(self, verdict: Verdict) -> None:
+        self._say_and_save()
+        self._publish_without_window(verdict)
+        self.publisher.life(self.monitor.outlook(), time.time())
+
+    def _say_and_save(self) -> None:
+        self.publisher.repeat_now()
+        self._save_at = 0.0
 
     def _refuse(self, reason: str) -> None:
         """The signal does not suit the config or the model."""

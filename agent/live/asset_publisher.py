@@ -7,6 +7,7 @@ import time
 import numpy as np
 
 from agent.delivery.outbox import Outbox
+from agent.live.annunciator import Annunciator, Mute
 from agent.messages.asset import (
     REPEAT_S,
     VALID_S,
@@ -26,43 +27,40 @@ _log = logging.getLogger(__name__)
 
 class AssetPublisher:
     def __init__(self, device: str, asset: str, telemetry_every_s: float, outbox: Outbox) -> None:
-        self.announced = Headline()
-        """What the last event said. It is kept across restarts, so that a restart is no event."""
+        self.annunciator = Annunciator()
+        self.mute = Mute()
         self._owner = {"device": device, "asset": asset}
         self._telemetry_every_s = telemetry_every_s
         self._outbox = outbox
         self._shown: object = None
         self._life_shown: object = None
         self._repeat_at = 0.0
-        self._mute_ends_at: float | None = None
         self._telemetry_at_s = float("-inf")
 
     @property
     def repeat_is_due(self) -> bool:
-        return time.monotonic() >= min(self._repeat_at, self._mute_ends_at or math.inf)
+        return time.monotonic() >= self._repeat_at
 
-    def mute(self, duration_s: float) -> None:
-        """A restart ends it, which is the safe side to err on."""
-        self._mute_ends_at, self._repeat_at = time.monotonic() + duration_s, 0.0
+    def repeat_now(self) -> None:
+        self._repeat_at = 0.0
 
     def verdict(self, verdict: Verdict, capture_id: str | None, unix_s: float) -> bool:
         """Returns whether it was an event."""
-        findings = [(finding.key, finding.severity) for finding in verdict.findings]
-        shown = verdict.state, verdict.reason, verdict.baseline, verdict.model, capture_id, findings
+        items = [(f.key, f.severity) for f in verdict.findings], [n.kind for n in verdict.notices]
+        shown = verdict.state, verdict.reason, verdict.baseline, verdict.model, capture_id, items
         if shown == self._shown and not self.repeat_is_due:
             return False
-        self._shown, self._repeat_at = shown, time.monotonic() + REPEAT_S
-        muted_s = (self._mute_ends_at or 0.0) - time.monotonic()
-        if muted_s <= 0:
-            self._mute_ends_at = None
-        fields = vars(verdict) | self._owner | {"time": unix_s, "capture": capture_id}
+        told, muted_s = self.annunciator, self.mute.left_s
+        self._shown, self._repeat_at = shown, time.monotonic() + min(REPEAT_S, muted_s or math.inf)
+        fields = vars(told.dated(verdict, unix_s)) | self._owner
+        fields |= {"time": unix_s, "since": told.since_unix_s, "capture": capture_id}
         headline = Headline(state=verdict.state, fault=verdict.fault)
         held_back = muted_s > 0 and verdict.state in ("warning", "alarm")
-        if is_event := headline != self.announced and not held_back:
+        if is_event := headline != told.announced and not held_back:
             words = filter(None, [verdict.state, verdict.fault, verdict.reason])
             _log.info("%s: %s", self._owner["asset"], " ".join(words))
-            self._outbox.send(Event(id=new_id(), previous=self.announced, **fields))
-            self.announced = headline
+            self._outbox.send(Event(id=new_id(), previous=told.announced, **fields))
+            told.announced = headline
         # It is repeated only while the signal is sound, so it stays valid between snapshots too.
         muted_until = time.time() + muted_s if muted_s > 0 else None
         self._outbox.send(
@@ -71,7 +69,7 @@ class AssetPublisher:
         return is_event
 
     def telemetry(self, result: Result, unix_s: float) -> None:
-        window, prediction, verdict, _ = result
+        window, prediction, verdict = result.window, result.prediction, result.verdict
         # The 2 % of slack keeps a window that comes a hair early from being skipped.
         if 0 <= window.block.start_s - self._telemetry_at_s < 0.98 * self._telemetry_every_s:
             return

@@ -3,37 +3,62 @@
 import json
 import math
 import time
+from collections.abc import Callable
+
+# OPC DA calls a good value 192, and a bad one 0. Gateways also write it as a word or a flag.
+_GOOD_QUALITIES = ("192", "true", "ok")
 
 
 class ProcessValue:
     """Written by the link's thread and read by the monitoring thread."""
 
-    def __init__(self, topic: str, key: str, highest: float, timeout_s: float | None) -> None:
+    def __init__(
+        self,
+        topic: str,
+        key: str,
+        highest: float,
+        timeout_s: float | None,
+        report: Callable[[float | None], None],
+    ) -> None:
         self.topic = topic
-        self.problem: str | None = None
         self._key = key
         self._highest = highest
         self._timeout_s = math.inf if timeout_s is None else timeout_s
-        self._latest: tuple[float, float] | None = None
+        self._report = report
+        self._latest: tuple[float | str | None, float] = None, time.monotonic()
+        """The value, or what is wrong with it, and when it came."""
+
+    @property
+    def problem(self) -> str | None:
+        value, heard_at = self._latest
+        if time.monotonic() - heard_at > self._timeout_s:
+            return f"{self.topic} has been silent for over {self._timeout_s:g} s"
+        return value if isinstance(value, str) else None
 
     def receive(self, payload: bytes) -> None:
         """A number, or a JSON object that holds it under the key or under `value`."""
+        self._latest = self._read(payload), time.monotonic()
+
+    def pass_on(self) -> None:
+        """A feed that has failed is reported as None. Until it first speaks, nothing is."""
+        value = self._latest[0]
+        if isinstance(value, str) or self.problem:
+            self._report(None)
+        elif value is not None:
+            self._report(value)
+
+    def _read(self, payload: bytes) -> float | str:
         try:
             given = json.loads(payload)
             if isinstance(given, dict):
+                quality = str(given.get("quality", "good")).lower()
+                if not (quality.startswith("good") or quality in _GOOD_QUALITIES):
+                    return f"{self.topic} says that the quality of its value is not good"
                 given = given.get(self._key, given.get("value"))
             # A drive in reverse reports a negative speed, and vibrates the same.
-            value = abs(float(given))
+            value = math.nan if isinstance(given, bool) else abs(float(given))
         except (ValueError, TypeError, OverflowError, RecursionError):
             value = math.nan
         if value <= self._highest:
-            self._latest, self.problem = (value, time.monotonic()), None
-        else:
-            self._latest = None
-            self.problem = f'{self.topic} should hold a number, or {{"{self._key}": number}}'
-
-    def current(self, otherwise: float | None) -> float | None:
-        latest = self._latest
-        if latest is None or time.monotonic() - latest[1] > self._timeout_s:
-            return otherwise
-        return latest[0]
+            return value
+        return f'{self.topic} should hold a number, or {{"{self._key}": number}}'

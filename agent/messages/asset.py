@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field, computed_field
 
 from agent.messages.base import AssetMessage, Id, Moment, Number, Omitted, Part, rounded_to
-from agent.messages.findings import Confidence, Finding
+from agent.messages.findings import Confidence, Finding, Notice
 from firmware_bridge.tables.writing import GeometryCells
 
 State = Literal["healthy", "learning", "stopped", "warning", "alarm", "sensor_fault"]
@@ -37,6 +37,7 @@ class Verdict(Part):
     fault: str | None = None
     confidence: Confidence | None = None
     findings: list[Finding] = Field(default_factory=list)
+    notices: list[Notice] = Field(default_factory=list)
     reason: str | None = None
     baseline: bool = False
     familiar: bool | None = None
@@ -52,6 +53,7 @@ class Verdict(Part):
 class Fault(Verdict, AssetMessage):
     kind = "fault"
 
+    since: Moment | None = None
     capture: Id | None = None
     muted_until: Moment | None = None
     valid_until: Moment
@@ -68,6 +70,7 @@ class Event(Verdict, AssetMessage):
     kind = "event"
 
     id: str
+    since: Moment | None = None
     capture: Id | None = None
     previous: Headline | None = None
 

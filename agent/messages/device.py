@@ -40,6 +40,7 @@ class Progress(Part):
     step: StepName
     reason: str | None = None
     action: Omitted[str] = None
+    note: Omitted[str] = None
     model: Omitted[str] = None
     assets: Omitted[list[str]] = None
     pieces: Omitted[int] = None

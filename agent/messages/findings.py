@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, WrapValidator
 
-from agent.messages.base import Number, Omitted, Part, rounded_to
+from agent.messages.base import Moment, Number, Omitted, Part, rounded_to
 from firmware_bridge.machine.faults import UNKNOWN
 
 Figure = Annotated[Number, rounded_to(2)]
@@ -32,6 +32,7 @@ class LineEvidence(Evidence):
 class FamilyEvidence(LineEvidence):
     """The family of lines that a named fault makes."""
 
+    over_baseline_db: Omitted[Figure] = None
     lines_hz: list[Figure]
     lines_over_floor_db: list[Figure]
 
@@ -61,7 +62,13 @@ class VelocityEvidence(Evidence):
     kind: Literal["velocity"] = "velocity"
     velocity_mm_s: Figure
     limit_mm_s: Figure
-    zone: str
+    zone: Omitted[str] = None
+
+
+class AccelerationEvidence(Evidence):
+    kind: Literal["acceleration"] = "acceleration"
+    rms_g: Figure
+    limit_g: Figure
 
 
 class BaselineEvidence(Evidence):
@@ -93,6 +100,7 @@ AnyEvidence = Annotated[
     | RegularImpactsEvidence
     | SharpImpactsEvidence
     | VelocityEvidence
+    | AccelerationEvidence
     | ChangeEvidence
     | GrowthEvidence
     | ShapeEvidence
@@ -102,6 +110,11 @@ AnyEvidence = Annotated[
 ]
 
 
+class Acknowledgement(Part):
+    time: Moment
+    note: str | None = None
+
+
 class Finding(Part):
     fault: str = UNKNOWN
     component: str | None = None
@@ -109,14 +122,39 @@ class Finding(Part):
     severity: Severity = "warning"
     confidence: Confidence = 1.0
     evidence: AnyEvidence = Field(default_factory=Evidence)
+    since: Omitted[Moment] = None
+    acknowledged: Omitted[Acknowledgement] = None
 
     @property
     def key(self) -> tuple[str, str | None]:
         """What stays the same from window to window while the same thing is wrong."""
         return self.fault, self.evidence.kind if self.fault == UNKNOWN else self.component
 
+    @property
+    def is_against_baseline(self) -> bool:
+        """Whether it is only the comparison with the asset's past that shows it."""
+        evidence = self.evidence
+        has_grown = isinstance(evidence, FamilyEvidence) and evidence.over_baseline_db is not None
+        return has_grown or isinstance(evidence, BaselineEvidence)
+
     def graded(self, severity: Severity) -> "Finding":
         return self if severity == self.severity else self.model_copy(update={"severity": severity})
+
+
+class Notice(Part):
+    """Something that has changed, or that could not be checked. It leaves the state as it is."""
+
+    kind: str
+    summary: str
+    channel: Omitted[int] = None
+
+    @property
+    def key(self) -> tuple[str, str | None]:
+        return "notice", self.kind
+
+    @property
+    def is_against_baseline(self) -> bool:
+        return self.kind in ("change", "quieter")
 
 
 def alarm_if(condition: bool) -> Severity:

@@ -16,7 +16,9 @@ LONGEST_MUTE_S = 30 * 86_400
 SIGNING_CONTEXT = b"gearwatch order 1\n"
 """Signed along with the JSON, so that nothing else that a key has signed can pass for an order."""
 
-Action = Literal["activate", "shadow", "rollback", "repaired", "mute", "capture"]
+Action = Literal[
+    "activate", "shadow", "rollback", "repaired", "accept", "acknowledge", "mute", "capture"
+]
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 
 
@@ -37,6 +39,7 @@ class Order(Settings):
     session: str | None = None
     """Binds a command to one run of the agent, so that it cannot be held back and sent later."""
     mute_s: float = Field(default=0.0, ge=0, le=LONGEST_MUTE_S)
+    note: str | None = Field(default=None, max_length=500)
     to_model: str | None = None
     capture_id: str | None = None
     """A stored capture to send again, instead of taking a new one."""

@@ -6,7 +6,7 @@ from pydantic import Field, PositiveFloat, model_validator
 
 from agent.features import envelope, evidence, frames, speed
 from agent.features.site import SiteLayout
-from agent.life.tracker import LifeCard
+from agent.life.estimates import LifeCard
 from firmware_bridge.machine.faults import FAULTS
 from firmware_bridge.settings import Settings
 

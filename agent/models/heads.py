@@ -14,6 +14,8 @@ from firmware_bridge.samples import Floats
 
 # This keeps the exponential of a very negative logit finite.
 _SURE_LOGIT = 30.0
+# One chance in seven, which a sound machine seldom reaches.
+_POSSIBLE_LOGIT = -1.8
 # Logits level off once a fault is plain, so the height of the lines helps to rank two suspects.
 _LOGITS_PER_DB = 0.5
 # Trust falls from whole to least over this much similarity. The least still breaks ties between
@@ -45,27 +47,33 @@ def portable_prediction(card: ModelCard, features: Features, logits: Floats) -> 
     known, faults = card.preprocessing.faults, features.evidence.faults if features.evidence else ()
     chances = {fault: 0.0 for fault in faults if fault in known}
     by_row: list[list[float]] = logits.reshape(-1, len(faults)).T.tolist() if faults else []
-    candidates = []
+    likely: list[tuple[float, Suspect]] = []
+    possible: list[tuple[float, Suspect]] = []
     for row, (fault, by_channel) in enumerate(zip(faults, by_row, strict=True)):
         if fault not in chances:  # it was declared after this network was trained
             continue
-        if (logit := max(by_channel)) >= 0:
-            candidates.append((logit, Suspect(features, by_channel.index(logit), row)))
-        elif (probability := _probability(logit)) > chances[fault]:
-            chances[fault] = probability
-    # Where two suspects share lines, the one whose own lines stand higher is the cause.
-    candidates.sort(key=lambda pair: -pair[0] - _LOGITS_PER_DB * pair[1].height_db)
+        if (logit := max(by_channel)) < 0:
+            chances[fault] = max(chances[fault], _probability(logit))
+        if logit >= _POSSIBLE_LOGIT:
+            suspect = Suspect(features, by_channel.index(logit), row)
+            (likely if logit >= 0 else possible).append((logit, suspect))
     causes: list[tuple[Suspect, float]] = []
-    for logit, suspect in candidates:
-        if not any(cause.explains(suspect) for cause, _ in causes):
-            causes.append((suspect, _probability(logit)))
-            chances[suspect.signature.fault] = max(chances[suspect.signature.fault], causes[-1][1])
+    for candidates in (likely, possible):
+        # Where two suspects share lines, the one whose own lines stand higher is the cause.
+        candidates.sort(key=lambda pair: -pair[0] - _LOGITS_PER_DB * pair[1].height_db)
+        for logit, suspect in candidates:
+            if not any(cause.explains(suspect) for cause, _ in causes):
+                causes.append((suspect, _probability(logit)))
+                chances[suspect.signature.fault] = max(
+                    chances[suspect.signature.fault], causes[-1][1]
+                )
     shares = [chances.get(fault, 0.0) for fault in known]
     shares.append(1 - max(shares))
     total = sum(shares)
     probabilities = {c: share / total for c, share in zip((*known, HEALTHY), shares, strict=True)}
     named = [cause for cause in causes if cause[1] >= card.portable.threshold]
-    return Prediction(probabilities, bool(chances), chances, named)
+    suspected = [cause for cause in causes if cause[1] < card.portable.threshold]
+    return Prediction(probabilities, bool(chances), chances, named, suspected)
 
 
 def _probability(logit: float) -> float:
@@ -111,7 +119,9 @@ class SiteHead:
             self._usual_bands_db,
         )
         by_class = dict(zip(card.classes, probabilities, strict=True))
-        return Prediction(by_class, shortfall <= 0, seen, portable.named, site_class)
+        return portable._replace(
+            probabilities=by_class, familiar=shortfall <= 0, site_class=site_class
+        )
 
     def _likelihoods(self, seen: dict[str, float]) -> Floats:
         """Per class, the chance of what the portable head saw."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from agent.features.evidence import EVIDENCE_WIDTH
 from agent.features.window import Features
+from agent.life.estimates import LifeScope
 from agent.models.bundle import Bundle, read_bundle
 from agent.models.heads import SiteHead, portable_inputs, portable_prediction
 from agent.models.prediction import Prediction
@@ -15,6 +16,7 @@ from agent.runtimes.contract import Backend, Runtime
 from agent.runtimes.onnx_runtime import OnnxBackend
 from firmware_bridge.errors import ModelRejectedError
 from firmware_bridge.samples import Floats
+from firmware_bridge.settings import parse_settings
 
 
 class SignalKind(NamedTuple):
@@ -35,6 +37,8 @@ class Model:
         self.bundle = bundle
         self.card = bundle.card
         self.id = f"{self.card.name}@{bundle.sha256[:8]}"
+        scope = self.card.provenance.get("life_scope")
+        self.life_scope = parse_settings(LifeScope, scope, bundle.origin) if scope else None
         faults = self.card.preprocessing.faults
         self._site = SiteHead(self.card.site, faults) if self.card.site else None
         self._evidence_width = len(faults) + EVIDENCE_WIDTH

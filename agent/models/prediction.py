@@ -31,6 +31,16 @@ class Suspect:
             self.heights_db = evidence.tone_over_floor_db[channel, row].tolist()
             self.lines_hz = evidence.tone_hz[row].tolist()
             self.weights = (evidence.tone_mm_s[channel, row] ** 2).tolist()
+            self._own_lines = evidence.own_lines[row]
+
+    def keep_own_lines(self) -> None:
+        """Of a part's tones, let only those that this fault lifts speak for it."""
+        self.weights = (self.weights * self._own_lines).tolist()
+
+    @property
+    def main(self) -> int:
+        """Which of its lines to cite."""
+        return 0 if self.signature.strikes else self.weights.index(max(self.weights))
 
     @property
     def height_db(self) -> float:
@@ -91,6 +101,8 @@ class Prediction(NamedTuple):
     """Of each fault that the window could have shown, on its likeliest component."""
     named: list[tuple[Suspect, float]]
     """The faults that the portable head is sure of, each with its probability."""
+    suspected: list[tuple[Suspect, float]]
+    """Those that it finds possible, and that no named one explains."""
     site_class: SiteClass | None = None
 
     @property
@@ -104,3 +116,9 @@ class Prediction(NamedTuple):
     @property
     def familiar_class(self) -> SiteClass | None:
         return self.site_class if self.familiar else None
+
+    def without(self, a_channel: bool, the_speed: bool) -> "Prediction":
+        """What still holds when a channel is dead, or when the speed is not known."""
+        if the_speed:
+            return self._replace(named=[], suspected=[], site_class=None)
+        return self._replace(site_class=None) if a_channel else self

@@ -1,11 +1,14 @@
-"""Holding findings steady: one odd window neither raises nor clears anything."""
+"""Holding findings and notices steady: one odd window neither raises nor clears anything."""
 
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
-from agent.messages.findings import BaselineEvidence, Finding, alarm_if
+from agent.messages.findings import Finding, GrowthEvidence, Notice, alarm_if
 from agent.settings import Delays
 from firmware_bridge.machine.faults import UNKNOWN
+
+# A bearing's last stage may be a handful of snapshots, so two must be enough for fast growth.
+_GROWTH_VOTES = 2
 
 
 @dataclass
@@ -30,72 +33,76 @@ class Latch:
 
 
 @dataclass
-class _Track:
-    finding: Finding
+class Track:
+    item: Notice | Finding
     lasted_s: float = 0.0
     standing: Latch = field(default_factory=Latch)
     severe: Latch = field(default_factory=Latch)
 
-    @property
-    def is_change(self) -> bool:
-        return isinstance(self.finding.evidence, BaselineEvidence)
 
-
-class FindingHold:
-    def __init__(self, delays: Delays) -> None:
-        self.standing: list[Finding] = []
+class Hold:
+    def __init__(self, delays: Delays, tracks: list[Track]) -> None:
+        self.tracks = {track.item.key: track for track in tracks}
+        self.findings: list[Finding] = []
         """Worst first. A named fault says more than `unknown`, and ties go to the older."""
+        self.notices: list[Notice] = []
         self._delays = delays
-        self._tracks: dict[tuple[str, str | None], _Track] = {}
+        self._rank()
 
     @property
-    def change_stands(self) -> bool:
-        return any(track.is_change and track.standing.closed for track in self._tracks.values())
+    def has_departed(self) -> bool:
+        """Whether a finding against the baseline stands."""
+        return any(finding.is_against_baseline for finding in self.findings)
 
-    def update(self, findings: list[Finding], running_s: float, may_clear_change: bool) -> None:
-        delays = self._delays
-        seen = {finding.key: finding for finding in reversed(findings)}
-        for finding in findings:
-            if finding.key not in self._tracks:
-                self._tracks[finding.key] = _Track(finding)
-        for key, track in list(self._tracks.items()):
+    @property
+    def suspects_nothing(self) -> bool:
+        return not any(isinstance(track.item, Finding) for track in self.tracks.values())
+
+    def update(
+        self,
+        found: list[Notice | Finding],
+        running_s: float,
+        was_checked: Callable[[Notice | Finding], bool],
+    ) -> None:
+        """What this window could not have shown is left as it stands."""
+        seen = {item.key: item for item in reversed(found)}
+        for item in found:
+            if item.key not in self.tracks:
+                self.tracks[item.key] = Track(item)
+        for key, track in list(self.tracks.items()):
             now = seen.get(key)
-            if now is None and track.is_change and track.standing.closed and not may_clear_change:
+            if now is None and track.standing.closed and not was_checked(track.item):
                 continue
-            track.finding = now or track.finding
-            track.lasted_s += running_s
-            votes = delays.change_windows if track.is_change else delays.raise_windows
-            lasting = not track.is_change or track.lasted_s >= delays.change_s
-            track.standing.update(now is not None, votes, delays.clear_windows, lasting)
-            track.severe.update(
-                now is not None and now.severity == "alarm", votes, delays.clear_windows
-            )
+            track.item = now or track.item
+            track.lasted_s = max(0.0, track.lasted_s + (running_s if now else -running_s))
+            (votes, least_s), clear_windows = self._needs(track.item), self._delays.clear_windows
+            track.standing.update(now is not None, votes, clear_windows, track.lasted_s >= least_s)
+            is_severe = isinstance(now, Finding) and now.severity == "alarm"
+            track.severe.update(is_severe, votes, clear_windows)
             if not track.standing.closed and not any(track.standing.recent):
-                del self._tracks[key]
+                del self.tracks[key]
         self._rank()
 
-    def to_json(self) -> list[dict[str, Any]]:
-        return [asdict(t) | {"finding": _stored(t.finding)} for t in self._tracks.values()]
+    def without_the_past(self) -> "Hold":
+        """For a new baseline: what was found or graded against the old one goes."""
+        kept = [track for track in self.tracks.values() if not track.item.is_against_baseline]
+        return Hold(self._delays, [Track(t.item, t.lasted_s, t.standing) for t in kept])
 
-    def restore(self, saved: list[dict[str, Any]]) -> None:
-        self._tracks = {}
-        for track in saved:
-            finding = Finding(severity=alarm_if(track["finding"]["severe"]), **track["finding"])
-            latches = Latch(**track["standing"]), Latch(**track["severe"])
-            self._tracks[finding.key] = _Track(finding, track["lasted_s"], *latches)
-        self._rank()
+    def _needs(self, item: Notice | Finding) -> tuple[int, float]:
+        """How many windows must show it, and for how long."""
+        delays = self._delays
+        if isinstance(item, Finding) and isinstance(item.evidence, GrowthEvidence):
+            return min(_GROWTH_VOTES, delays.change_windows), delays.change_s / 2
+        if item.is_against_baseline:
+            return delays.change_windows, delays.change_s
+        return delays.raise_windows, 0.0
 
     def _rank(self) -> None:
-        tracks = [track for track in self._tracks.values() if track.standing.closed]
-        tracks.sort(
-            key=lambda t: (
-                t.finding.fault == UNKNOWN,
-                not t.severe.closed,
-                not t.standing.in_majority,
-            )
-        )
-        self.standing = [track.finding.graded(alarm_if(track.severe.closed)) for track in tracks]
-
-
-def _stored(finding: Finding) -> dict[str, Any]:
-    return finding.model_dump(exclude={"severity"}) | {"severe": finding.severity == "alarm"}
+        standing = [track for track in self.tracks.values() if track.standing.closed]
+        self.notices = [track.item for track in standing if isinstance(track.item, Notice)]
+        ranked = [
+            (not t.severe.closed, t.item.fault == UNKNOWN, not t.standing.in_majority, age, t.item)
+            for age, t in enumerate(standing)
+            if isinstance(t.item, Finding)
+        ]
+        self.findings = [item.graded(alarm_if(not lesser)) for lesser, *_, item in sorted(ranked)]

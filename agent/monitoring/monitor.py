@@ -5,17 +5,22 @@ evaluated is what is deployed.
 """
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+
+from pydantic import TypeAdapter
 
 from agent.detectors.contract import Facts
 from agent.detectors.merging import detect
-from agent.features.window import Window
-from agent.life.tracker import LifeTracker
+from agent.features.sensor_check import Problems, in_words
+from agent.features.window import OperatingPoint, Window
 from agent.messages.asset import Outlook, Verdict
+from agent.messages.findings import Finding, Notice
 from agent.models.model import Model
 from agent.models.prediction import Prediction
-from agent.monitoring.baseline import Baseline
-from agent.monitoring.hold import FindingHold, Latch
+from agent.monitoring.history import History
+from agent.monitoring.hold import Hold, Latch, Track
+from agent.monitoring.running import Activity, Running
 from agent.monitoring.states import Causes
 from agent.monitoring.windows import SignalWatch, StrokeWindower, Windower, window_length
 from agent.settings import AssetSettings
@@ -23,24 +28,42 @@ from firmware_bridge.drivers.byte_streams import SILENCE_S
 from firmware_bridge.machine.kinematics import Kinematics
 from firmware_bridge.samples import Block
 
-# Windows that follow one another are this close, allowing for rounding.
-_SAME_MOMENT_S = 1e-6
+_UNKNOWN_UNIT = Notice(
+    kind="unit",
+    summary="the unit is not known, so the limits on velocity and acceleration were not checked; "
+    "give 'scale'",
+)
+_UNKNOWN_SPEED = Notice(kind="speed", summary="the speed is not known, so no fault can be named")
 
 
 class Result(NamedTuple):
     window: Window
     prediction: Prediction
+    found: list[Notice | Finding]
+    """What this window showed by itself, before it was held steady."""
     verdict: Verdict
     life: Outlook
 
 
+@dataclass
+class _Stored:
+    history: History = field(default_factory=History)
+    tracks: list[Track] = field(default_factory=list)
+    coldness: float = 0.0
+
+
+_STORED = TypeAdapter(_Stored)
+
+
 class Monitor:
+    history: History
+    _hold: Hold
+
     def __init__(self, asset: AssetSettings, model: Model, learns: bool = True) -> None:
         """With `learns` off, the baseline is only what it is taught, and never `learning`."""
         self.asset = asset
         self.model = model
-        self.rpm = asset.rpm
-        self.load_pct = asset.load_pct
+        self._load_pct = asset.load_pct
         self.kinematics = Kinematics.of(asset)
         self._learns = learns
         self._windower = (
@@ -49,23 +72,41 @@ class Monitor:
             else Windower(self.window_length, asset.snapshot_every_s)
         )
         self._watch = SignalWatch(asset)
+        self._running = Running(asset)
         self._clipping = Latch()
-        self._clipping_reason: str | None = None
-        self._ran_until_s: float | None = None
-        """Where the last window ended, if the machine was running in it."""
-        self.forget()
+        self._clipped: Problems = {}
+        self._dead: Problems = {}
+        self._ended_s: float | None = None
+        self._was_running = False
+        self._unlike_history: str | None = None
+        self._resume(_Stored())
 
     def forget(self) -> Verdict:
         """Start anew, as after a repair."""
-        self.baseline = Baseline(self.asset.limits, self.asset.delays)
-        self.life = LifeTracker(self.asset.limits)
-        self._hold = FindingHold(self.asset.delays)
-        self._recognised = Latch()
+        self._resume(_Stored())
         return self._verdict(Causes(is_learning=True))
 
+    def accept(self) -> Verdict:
+        """Learn the present vibration as normal, and keep the life."""
+        self.history.life.accept(self._hold.findings)
+        self.history = History(life=self.history.life, was_accepted=True)
+        self._hold = self._hold.without_the_past()
+        return self._verdict(Causes(is_learning=True))
+
+    def report_speed(self, rpm: float | None) -> None:
+        """What a speed feed says. None is a feed that has failed."""
+        self._running.reported_rpm, self._running.is_fed = rpm, True
+
+    def report_load(self, load_pct: float | None) -> None:
+        self._load_pct = load_pct
+
+    @property
+    def problems(self) -> list[str]:
+        """What somebody has to mend in the measurement."""
+        return [*self._dead.values(), *filter(None, [self._running.speed_problem])]
+
     def window_length(self, sample_rate_hz: float) -> int:
-        rpm = self.rpm if (self.rpm or 0) > self.asset.limits.stopped_below_rpm else None
-        return window_length(sample_rate_hz, rpm, self.kinematics)
+        return window_length(sample_rate_hz, self._running.rpm, self.kinematics)
 
     @property
     def next_end_sample(self) -> int:
@@ -94,24 +135,46 @@ class Monitor:
         return map(self._measure, self._windower.push(block))
 
     def judge(self, window: Window, prediction: Prediction) -> Result:
-        ran_until_s, self._ran_until_s = self._ran_until_s, None
-        gap_s = None if ran_until_s is None else max(0.0, window.block.start_s - ran_until_s)
-        has_baseline, quiet = self.baseline.covers(window.point), self.baseline.is_quiet(window)
-        sensor_problem, stop_reason = self._why_idle(window, quiet, gap_s)
-        if not (sensor_problem or stop_reason or (quiet and not window.block.is_stroke)):
+        block, history, running = window.block, self.history, self._running
+        gap_s = 0.0 if self._ended_s is None else max(0.0, block.start_s - self._ended_s)
+        baseline = history.baseline_for(window, self.asset)
+        activity = running.judge(window, baseline, history.carried_db, gap_s)
+        point = window.point if activity.knows_regime else window.point._replace(rpm=None)
+        found: list[Notice | Finding] = []
+        if activity.is_running:
             # Between two snapshots of a running machine, it has run.
-            self._follow(window, prediction, window.block.duration_s + (gap_s or 0.0))
-            self._ran_until_s = window.block.start_s + window.block.duration_s
+            running_s = block.duration_s + gap_s * self._was_running
+            history.life.trend.age_s += running_s
+            if activity.is_judged:
+                found = self._follow(window, prediction, activity, point, running_s)
+        self._ended_s, self._was_running = block.start_s + block.duration_s, activity.is_running
+        self._dead = activity.dead
+        partial = [in_words(activity.dead | (self._clipped if self._clipping.closed else {}))]
+        partial.append(running.speed_problem if self.asset.tachometer else None)
         causes = Causes(
-            sensor_problem,
-            stop_reason,
-            self._clipping_reason if self._clipping.closed else None,
-            self._learns and not self.baseline.knows_sensor(window.point),
+            activity.sensor_problem,
+            activity.stop_reason,
+            "; ".join(filter(None, partial)) or None,
+            self._learns and not baseline.is_learned,
         )
         verdict = self._verdict(
-            causes, baseline=has_baseline, familiar=prediction.familiar, rpm=window.rpm
+            causes,
+            self._notices(window, activity, partial[0]),
+            baseline=baseline.is_learned and baseline.knows(point),
+            familiar=prediction.familiar,
+            rpm=self._rpm_to_show(window, activity),
         )
-        return Result(window, prediction, verdict, self.outlook())
+        return Result(window, prediction, found, verdict, self.outlook())
+
+    def teach(self, window: Window) -> None:
+        """Learn from a window that the user vouches for. Call `end_teaching` after the last."""
+        baseline = self.history.baseline_for(window, self.asset)
+        baseline.settled_windows += 1
+        baseline.learn(window, window.point, self.history.carried_db, is_usual=True)
+
+    def end_teaching(self) -> None:
+        for baseline in self.history.baselines:
+            baseline.finish(min_windows=1)
 
     def check_signal(self, silent_s: float, source_problem: str | None = None) -> Verdict | None:
         """A verdict if the signal is lost. `silent_s` is the time since the source last spoke."""
@@ -126,81 +189,116 @@ class Monitor:
     def lose_signal(self, reason: str) -> Verdict:
         """What comes next will not be joined to what came before."""
         self._windower.discard()
-        self._ran_until_s, self._watch.since_window_s = None, 0.0
+        self._ended_s, self._watch.since_window_s = None, 0.0
         return self._verdict(Causes(reason))
 
     def outlook(self) -> Outlook:
-        return self.life.outlook(self.model.card.life, self._hold.standing)
+        limits, card = self.asset.limits, self.model.card.life
+        return self.history.life.outlook(card, self._hold.findings, limits, self._unlike_history)
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> Any:
         """What has to outlive a restart."""
-        return {
-            "baseline": self.baseline.to_json(),
-            "findings": self._hold.to_json(),
-            "life": self.life.to_json(),
-        }
+        tracks = list(self._hold.tracks.values())
+        stored = _Stored(self.history, tracks, self._running.coldness)
+        return _STORED.dump_python(stored, mode="json")
 
-    def restore(self, saved: dict[str, Any]) -> None:
-        self.baseline.restore(saved["baseline"])
-        self._hold.restore(saved["findings"])
-        self.life.restore(saved["life"])
+    def restore(self, saved: Any) -> None:
+        """Raises ValueError if it is damaged."""
+        self._resume(_STORED.validate_python(saved))
+
+    def _resume(self, stored: _Stored) -> None:
+        self.history = stored.history
+        self._hold = Hold(self.asset.delays, stored.tracks)
+        self._running.coldness = stored.coldness
+        self._recognised = Latch()
 
     def _measure(self, block: Block) -> Window:
-        window = Window.of(block, self.asset, self.kinematics, self.rpm, self.load_pct)
-        if self.asset.tachometer:
-            self.rpm = window.point.rpm or self.asset.rpm
         self._watch.since_window_s = 0.0
-        return window
+        point = OperatingPoint(self._running.rpm, self._load_pct)
+        return Window.of(block, self.asset, self.kinematics, point, self._running.reported_rpm)
 
     def _predict_and_judge(self, window: Window) -> Result:
         return self.judge(window, *self.model.predict([window.features]))
 
-    def _why_idle(
-        self, window: Window, quiet: bool | None, gap_s: float | None
-    ) -> tuple[str | None, str | None]:
-        """What is wrong with the sensor, or else why the machine counts as stopped."""
-        rpm, tachometer = window.point.rpm, self.asset.tachometer
-        if window.dead_sensor:
-            return window.dead_sensor, None
-        if rpm is not None and rpm <= self.asset.limits.stopped_below_rpm:
-            if tachometer and quiet is False:
-                return "the machine runs but the tachometer is silent", None
-            return None, "the shaft stands still"
-        # One quiet window in a stream is not yet a stop.
-        if not quiet or window.block.is_stroke or (gap_s is not None and gap_s < _SAME_MOMENT_S):
-            return None, None
-        if tachometer:
-            return "the shaft turns but the sensor hardly feels it", None
-        return None, "the level is far below the running level"
-
-    def _follow(self, window: Window, prediction: Prediction, running_s: float) -> None:
-        """Take a window of the running machine into the baseline, the trend and the findings."""
-        baseline, point, delays = self.baseline, window.point, self.asset.delays
-        normal, was_covered = baseline.normal(point), baseline.covers(point)
-        if self._learns:
-            teachable = not (window.clipping or self._hold.change_stands)
-            if teachable and baseline.learn(window, running_s):
-                self.life = LifeTracker(self.asset.limits)
-            self.life.trend.update(window.levels.bands_db, point, running_s)
+    def _follow(
+        self,
+        window: Window,
+        prediction: Prediction,
+        activity: Activity,
+        point: OperatingPoint,
+        running_s: float,
+    ) -> list[Notice | Finding]:
+        """Take a window of the running machine into the findings, the baseline and the life."""
+        history, hold, running, delays = self.history, self._hold, self._running, self.asset.delays
+        baseline = history.baselines[-1]
+        window = window.without(activity.dead, lines=not activity.knows_speed)
+        prediction = prediction.without(bool(activity.dead), not activity.knows_speed)
+        departure = history.compare(window, point, self.asset, running.coldness, hold)
         # A model that was trained elsewhere finds every new machine strange, so while the agent
         # learns, the model must first have recognised this one.
         self._recognised.update(prediction.familiar, delays.raise_windows, clear_windows=2**31)
-        trend = self.life.trend if self._learns and baseline.knows_sensor(point) else None
-        expected = not baseline.covers(point) and (self._recognised.closed or not self._learns)
-        facts = Facts(self.asset, self.kinematics, window, prediction, normal, trend, expected)
-        self._hold.update(detect(facts), running_s, was_covered or not baseline.knows_sensor(point))
-        self._clipping.update(bool(window.clipping), delays.raise_windows, delays.raise_windows)
-        self._clipping_reason = window.clipping or self._clipping_reason
-        self.life.note(self._hold.standing)
+        facts = Facts(
+            self.asset,
+            self.kinematics,
+            window,
+            prediction,
+            departure if activity.is_steady else None,
+            hold.findings,
+            activity.is_steady,
+            activity.knows_speed,
+            running.since_start_s < delays.settling_s,
+            not baseline.is_learned and (self._recognised.closed or not self._learns),
+        )
 
-    def _verdict(self, causes: Causes, **details: Any) -> Verdict:
-        findings = self._hold.standing
+        found = [item for item in detect(facts) if item.channel not in activity.dead]
+        hold.update(found, running_s, activity.could_show)
+        self._clipping.update(bool(window.clipped), delays.raise_windows, delays.raise_windows)
+        self._clipped = window.clipped or self._clipped
+        if activity.is_steady and (self._learns or baseline.is_learned):
+            history.learn(window, point, departure, self.asset, hold, running_s)
+        history.life.note(hold.findings)
+        self._unlike_history = None
+        if scope := self.model.life_scope:
+            usual = baseline.usual_regime(point)
+            age_s = history.life.trend.age_s
+            self._unlike_history = scope.difference(
+                point.rpm, usual.level_db if usual else None, age_s
+            )
+        return found
+
+    def _notices(
+        self, window: Window, activity: Activity, channel_problem: str | None
+    ) -> list[Notice]:
+        notices = []
+        if channel_problem and not activity.sensor_problem:
+            notices.append(Notice(kind="sensor", summary=channel_problem))
+        if self._running.speed_problem:
+            notices.append(Notice(kind="speed", summary=self._running.speed_problem))
+        elif self._running.is_fed and window.reported_rpm is None:
+            notices.append(_UNKNOWN_SPEED)
+        if rescaling := self.history.rescaling:
+            notices += rescaling.notices(self.history.life.trend.age_s)
+        if self._unlike_history:
+            notices.append(Notice(kind="life", summary=self._unlike_history))
+        if not (window.block.scale or window.block.is_stroke or self.asset.zone_borders_mm_s):
+            notices.append(_UNKNOWN_UNIT)
+        return notices
+
+    def _rpm_to_show(self, window: Window, activity: Activity) -> float | None:
+        """A speed that is only stated is not shown for a machine that does not run."""
+        if activity.is_running:
+            return window.rpm if activity.knows_speed else None
+        return window.reported_rpm if self._running.is_fed else None
+
+    def _verdict(self, causes: Causes, notices: Iterable[Notice] = (), **details: Any) -> Verdict:
+        findings = self._hold.findings
         state, reason = causes.state(findings)
         return Verdict(
             state=state,
             fault=findings[0].fault if findings else None,
             confidence=findings[0].confidence if findings else None,
             findings=findings,
+            notices=[*self._hold.notices, *notices],
             reason=reason,
             model=self.model.id,
             **details,

@@ -1,10 +1,12 @@
 """Driving a monitor with recordings instead of a live stream."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 
 from agent.features.evidence import fastest_fault_order
+from agent.messages.findings import Finding
 from agent.models.model import Model
 from agent.monitoring.monitor import Monitor, Result
 from agent.monitoring.windows import can_be_judged, window_length
@@ -69,7 +71,7 @@ def judge_recordings(
     monitor = Monitor(_with_delays_within(asset, first, count), model, learns=False)
     for entry in healthy:
         _teach(monitor, entry, first.channel_names)
-    monitor.baseline.settle()
+    monitor.end_teaching()
     trained_names = model.card.site.channel_names if model.card.site else ()
     judged = (
         (result, recording)
@@ -77,11 +79,21 @@ def judge_recordings(
         for result in judge_recording(monitor, recording)
     )
     _, (worst, recording) = max(
-        enumerate(judged),
-        key=lambda pair: (_LEAST_TO_MOST_TELLING.index(pair[1][0].verdict.state), pair[0]),
+        enumerate(judged), key=lambda pair: (*_how_telling(pair[1][0]), pair[0])
     )
     _require_grounds(worst, recording, monitor, bool(healthy))
     return worst, recording
+
+
+def _how_telling(result: Result) -> tuple[int, bool, float]:
+    """The worst state counts first, and then the loudest window that itself shows its cause."""
+    findings = result.verdict.findings
+    shown = [item for item in result.found if findings and item.key == findings[0].key]
+    level_db = float(result.window.levels.typical_db[findings[0].channel]) if shown else -math.inf
+    is_as_bad = any(
+        isinstance(one, Finding) and one.severity == findings[0].severity for one in shown
+    )
+    return _LEAST_TO_MOST_TELLING.index(result.verdict.state), is_as_bad, level_db
 
 
 def _with_delays_within(asset: AssetSettings, recording: Recording, count: int) -> AssetSettings:
@@ -93,6 +105,7 @@ def _with_delays_within(asset: AssetSettings, recording: Recording, count: int) 
         "raise_windows": min(asset.delays.raise_windows, majority),
         "change_windows": min(asset.delays.change_windows, majority),
         "change_s": min(asset.delays.change_s, duration_s / 3),
+        "settling_s": min(asset.delays.settling_s, duration_s / 3),
     }
     return asset.model_copy(update={"delays": asset.delays.model_copy(update=delays)})
 
@@ -107,25 +120,26 @@ def _teach(monitor: Monitor, entry: Entry, channel_names: tuple[str, ...]) -> No
         if problem := result.window.sensor_problem:
             raise InputError(f"{entry.file} cannot serve as a baseline: {problem}")
         if result.verdict.state != "stopped":
-            monitor.baseline.teach(result.window)
+            monitor.teach(result.window)
 
 
 def _require_grounds(
     worst: Result, recording: Recording, monitor: Monitor, given_baseline: bool
 ) -> None:
-    point = worst.window.point
-    if given_baseline and not monitor.baseline.knows_sensor(point):
+    point, rate_hz = worst.window.point, recording.sample_rate_hz
+    taught = (one for one in monitor.history.baselines if one.is_learned)
+    if given_baseline and not any(baseline.suits(worst.window) for baseline in taught):
         raise InputError(
-            f"the baseline has no recording like {recording.path}, with {point.channels} "
-            f"channel(s) at {point.sample_rate_hz:g} Hz; record both alike"
+            f"the baseline has no recording like {recording.path}, with "
+            f"{len(worst.window.profile_db)} channel(s) at {rate_hz:g} Hz; record both alike"
         )
     compared = given_baseline or monitor.model.card.site
     if compared or worst.verdict.state != "healthy" or not point.rpm:
         return
     needed_hz = 2 * fastest_fault_hz(monitor.asset, point.rpm)
-    if point.sample_rate_hz < needed_hz:
+    if rate_hz < needed_hz:
         raise InputError(
-            f"{recording.path} cannot show a fault at a rate of {point.sample_rate_hz:g} Hz: at "
+            f"{recording.path} cannot show a fault at a rate of {rate_hz:g} Hz: at "
             f"{point.rpm:g} rpm that takes over {needed_hz:.0f} Hz; check the rate and the speed"
         )
     if worst.window.features.evidence is None:

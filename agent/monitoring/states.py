@@ -11,7 +11,8 @@ class Causes(NamedTuple):
 
     sensor_problem: str | None = None
     stop_reason: str | None = None
-    clipping: str | None = None
+    partial_problem: str | None = None
+    """A channel that is clipped or dead, or a tachometer that is wrong, beside others that work."""
     is_learning: bool = False
 
     def state(self, findings: list[Finding]) -> tuple[State, str | None]:
@@ -21,8 +22,8 @@ class Causes(NamedTuple):
             ("stopped", self.stop_reason),
             ("alarm", any(finding.severity == "alarm" for finding in findings)),
             ("warning", bool(findings)),
-            # A clipped signal can still show a fault, but it cannot show that there is none.
-            ("sensor_fault", self.clipping),
+            # What is left of the signal can still show a fault, but not that there is none.
+            ("sensor_fault", self.partial_problem),
             ("learning", self.is_learning),
             ("healthy", True),
         )

@@ -9,7 +9,7 @@ from functools import lru_cache
 import numpy as np
 
 from agent.features.frames import FRAME_SAMPLES
-from agent.features.sensor_check import Extremes
+from agent.features.sensor_check import Extremes, in_words
 from agent.settings import AssetSettings, Trigger
 from firmware_bridge.drivers.byte_streams import SILENCE_S
 from firmware_bridge.errors import InputError
@@ -58,6 +58,13 @@ class Windower:
         if self._last is not None and not block.follows(self._last):
             self._drop_pieces()
         self._last = block
+        # A window that was begun at a crawl would last long after the machine has sped up.
+        if (
+            self._held
+            and not block.is_stroke
+            and 2 * self._length_at(block.sample_rate_hz) < self._length
+        ):
+            self._pieces, self._held = [], 0
         taken = 0
         while taken < block.samples.shape[1]:
             if not self._held:
@@ -104,7 +111,9 @@ class Windower:
     def _take(self, last: Block, end_sample: int) -> Block:
         pieces = self._pieces
         samples = pieces[0] if len(pieces) == 1 else np.concatenate(pieces, axis=1)
-        window = Block(samples, last.sample_rate_hz, end_sample - self._held, 0, last.is_stroke)
+        window = Block(
+            samples, last.sample_rate_hz, end_sample - self._held, 0, last.is_stroke, last.scale
+        )
         self._pieces, self._held, self._run_has_window = [], 0, True
         if self._every_s:
             self._due_s = window.start_s + self._every_s
@@ -188,7 +197,7 @@ class StrokeWindower:
         samples = samples[:, start - first.first_sample : stop - first.first_sample]
         if self._trigger.trigger_only:
             samples = np.delete(samples, self._trigger.channel, axis=0)
-        return Block(samples, first.sample_rate_hz, start, is_stroke=True)
+        return Block(samples, first.sample_rate_hz, start, is_stroke=True, scale=first.scale)
 
     def _samples(self, duration_s: float) -> int:
         return round(duration_s * self._blocks[-1].sample_rate_hz)
@@ -212,7 +221,10 @@ class SignalWatch:
     def see(self, block: Block, window_s: float) -> None:
         asset = self._asset
         self.since_window_s += block.duration_s
-        self._every_s = max(window_s, asset.snapshot_every_s or 0)
+        every_s = max(window_s, asset.snapshot_every_s or 0)
+        if 2 * every_s < self._every_s:  # the window under way is begun anew
+            self.since_window_s = 0.0
+        self._every_s = every_s
         if self._every_s <= _PROMPT_S and not asset.trigger:
             self.problem = None
             return
@@ -221,7 +233,8 @@ class SignalWatch:
             rows = [n for n in range(len(second.samples)) if n != pulses]
             extremes = Extremes(second.samples[rows], second.sample_rate_hz)
             # Between strokes, a flat line is what a sound sensor gives.
-            self.problem = extremes.garbled() or (None if asset.trigger else extremes.dead())
+            dead = ({} if asset.trigger else extremes.stuck()) | extremes.garbled()
+            self.problem = in_words(dead) if len(dead) == len(rows) else None
 
     @property
     def is_starved(self) -> bool:

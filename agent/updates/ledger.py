@@ -11,6 +11,8 @@ from agent.state_folder import StateFolder
 from firmware_bridge.atomic_file import write_atomically
 from firmware_bridge.errors import InputError, ModelRejectedError, OrderRefusedError
 
+FORMAT_VERSION = 1
+
 _FILE = "updates"
 
 
@@ -43,13 +45,13 @@ class Ledger:
         self.downloads = folder.path / "downloads"
         self._folder = folder
         self._bundles = folder.path / "models"
-        folder.load(_FILE, self._restore)
+        folder.load(_FILE, FORMAT_VERSION, self._restore)
 
     def of(self, asset: str) -> AssetRecord:
         return self.records.assets.setdefault(asset, AssetRecord())
 
     def save(self) -> bool:
-        return self._folder.save(_FILE, self.records.model_dump())
+        return self._folder.save(_FILE, FORMAT_VERSION, self.records.model_dump())
 
     @contextmanager
     def changing(self) -> Iterator[None]:

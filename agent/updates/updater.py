@@ -40,6 +40,10 @@ class Commanded(Protocol):
 
     def repaired(self) -> None: ...
 
+    def accept(self) -> None: ...
+
+    def acknowledge(self, note: str | None) -> None: ...
+
     def mute(self, duration_s: float) -> None: ...
 
     def capture(self, order_id: str, stored_id: str | None) -> None: ...
@@ -180,13 +184,17 @@ class Updater:
                     self._deployment.apply(name)
                 case "repaired":
                     self._assets[name].repaired()
+                case "accept":
+                    self._assets[name].accept()
+                case "acknowledge":
+                    self._assets[name].acknowledge(order.note)
                 case "mute":
                     self._assets[name].mute(order.mute_s)
                 case "capture":
                     self._assets[name].capture(identifier, order.capture_id)
                 case _:
                     assert_never(order.action)
-        self._reporter.step(identifier, "done", action=order.action, assets=assets)
+        self._reporter.step(identifier, "done", action=order.action, note=order.note, assets=assets)
 
     def _begin_download(self, identifier: str, order: Order, topic: str) -> None:
         release = order.release

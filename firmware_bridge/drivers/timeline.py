@@ -11,6 +11,8 @@ _FEWEST_SECONDS = 10
 _MOST_SECONDS = 300
 _LARGEST_CLOCK_ERROR = 0.08
 _WORTH_CORRECTING = 0.002
+# Buffers on the way can hold a block back for this long.
+_DELIVERY_S = 5.0
 
 
 class RateMeter:
@@ -55,9 +57,12 @@ class Timeline:
         """`now_s` is a monotonic time at which the block arrived."""
         stated, placed = self._stated, self._placed
         skipped = block.first_sample - stated.end_sample if stated else 0
-        lost = block.lost_samples
-        if stated and (self._reopened or skipped < 0):
-            away_s = now_s - self._placed_at_s - block.duration_s
+        lost, away_s = block.lost_samples, now_s - self._placed_at_s - block.duration_s
+        # No more can be missing than time has passed, whatever the source has counted.
+        most_skipped = (
+            (max(0.0, away_s) + _DELIVERY_S) * (1 + _LARGEST_CLOCK_ERROR) * block.sample_rate_hz
+        )
+        if stated and (self._reopened or not 0 <= skipped <= most_skipped):
             lost = max(0, round(away_s * block.sample_rate_hz))
             skipped = max(1, lost)
         if stated and block.sample_rate_hz != stated.sample_rate_hz:

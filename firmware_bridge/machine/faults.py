@@ -16,6 +16,8 @@ class FaultKind(NamedTuple):
     sidebands: str
     strikes: bool = False
     """Whether it shows as impacts in the envelope, and not as tones in the spectrum."""
+    own_tones: tuple[int, int | None] = (0, None)
+    """Which of the part's tones it lifts, as a range: 0 is the first harmonic."""
 
 
 FAULTS = {
@@ -24,10 +26,10 @@ FAULTS = {
     "ball": FaultKind("bearing", "2 BSF", "FTF", strikes=True),
     "cage": FaultKind("bearing", "FTF", "1x", strikes=True),
     "broken_tooth": FaultKind("gear", "tooth", "slowest gear", strikes=True),
-    "gear_wear": FaultKind("mesh", "mesh", "driving gear"),
-    "imbalance": FaultKind("shaft", "1x", "1x"),
-    "misalignment": FaultKind("shaft", "1x", "1x"),
-    "looseness": FaultKind("shaft", "1x", "1x"),
+    "gear_wear": FaultKind("mesh", "mesh", "driving gear", own_tones=(1, None)),
+    "imbalance": FaultKind("shaft", "1x", "1x", own_tones=(0, 1)),
+    "misalignment": FaultKind("shaft", "1x", "1x", own_tones=(1, 2)),
+    "looseness": FaultKind("shaft", "1x", "1x", own_tones=(2, None)),
 }
 
 

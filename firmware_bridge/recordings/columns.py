@@ -63,8 +63,10 @@ def as_matrix(array: NDArray[Any]) -> NDArray[Any]:
     return matrix if matrix.shape[0] > matrix.shape[1] else matrix.T
 
 
-def numbered(columns: list[Column], sample_rate_hz: float | None = None) -> dict[str, Channel]:
-    return {str(n): Channel(column, "", sample_rate_hz) for n, column in enumerate(columns)}
+def numbered(
+    columns: list[Column], sample_rate_hz: float | None = None, unit: str = ""
+) -> dict[str, Channel]:
+    return {str(n): Channel(column, unit, sample_rate_hz) for n, column in enumerate(columns)}
 
 
 def require_loadable(size_bytes: int) -> None:

@@ -13,6 +13,7 @@ from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat
 from firmware_bridge.errors import InputError
 from firmware_bridge.recordings.choice import assumptions, choose, scale_to_g
 from firmware_bridge.recordings.columns import MIN_SIGNAL_SAMPLES, Channel, Column
+from firmware_bridge.recordings.units import G_PER
 from firmware_bridge.samples import Block, Floats
 from firmware_bridge.settings import LocalPath, Settings, as_words
 
@@ -59,6 +60,7 @@ class Recording:
     """Where the file's first sample would lie in `columns`."""
     notes: tuple[str, ...] = ()
     is_stroke: bool = False
+    has_unit: bool = False
 
     @property
     def path(self) -> Path:
@@ -92,9 +94,10 @@ class Recording:
 
     def blocks(self, duration_s: float = 10.0) -> Iterator[Block]:
         step = max(1, round(duration_s * self.sample_rate_hz))
+        scale = self.scales[0] if self.has_unit else None
         for start in range(0, self.length, step):
             samples, first = self.read(start, start + step), self.first_sample + start
-            yield Block(samples, self.sample_rate_hz, first, is_stroke=self.is_stroke)
+            yield Block(samples, self.sample_rate_hz, first, 0, self.is_stroke, scale)
 
 
 @contextmanager
@@ -138,8 +141,19 @@ def select(channels: dict[str, Channel], excerpt: Excerpt) -> Recording:
     notes = tuple(assumptions(channels, names, bool(excerpt.channels), bool(excerpt.scale)))
     length = stop - start
     is_stroke = length < SHORTEST_VIBRATION_SAMPLES if excerpt.stroke is None else excerpt.stroke
+    has_unit = bool(excerpt.scale) or all(channels[name].unit in G_PER for name in names)
     return Recording(
-        excerpt, rate_hz, tuple(names), columns, scales, length, start, 0, notes, is_stroke
+        excerpt,
+        rate_hz,
+        tuple(names),
+        columns,
+        scales,
+        length,
+        start,
+        0,
+        notes,
+        is_stroke,
+        has_unit,
     )
 
 

@@ -3,6 +3,7 @@
 import importlib.util
 import sys
 from collections.abc import Generator
+from dataclasses import replace
 from threading import Event
 from typing import Literal
 
@@ -35,4 +36,5 @@ class AudioSource(SensorSource):
         bridge = "firmware_bridge.sources.audio_bridge"
         origin = f"audio device {self.device}"
         with program_output([sys.executable, "-m", bridge, self.model_dump_json()]) as descriptor:
-            yield from decode_blocks(read_chunks(descriptor, stop, origin, _START_UP_S), origin)
+            for block in decode_blocks(read_chunks(descriptor, stop, origin, _START_UP_S), origin):
+                yield replace(block, scale=self.scale or 1 / (self.mv_per_g or 1))

@@ -1,6 +1,7 @@
 """An accelerometer or converter with a Linux IIO driver."""
 
 from collections.abc import Generator
+from dataclasses import replace
 from pathlib import Path
 from threading import Event
 from typing import Annotated, Literal
@@ -37,7 +38,8 @@ class IioSource(SensorSource):
                 for scans in whole_records(
                     read_chunks(descriptor, stop, self.device), on.scan_bytes
                 ):
-                    yield from gaps.blocks(*on.decode(scans))
+                    for block in gaps.blocks(*on.decode(scans)):
+                        yield replace(block, scale=1 / (self.mv_per_g or 1))
         except OSError as error:
             raise SourceError(
                 f"cannot set up {self.device}: {error}; check its trigger, rate and permissions"

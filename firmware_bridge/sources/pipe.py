@@ -37,7 +37,7 @@ class PipeSource(SensorSource):
     sample_rate_hz: float = Field(ge=1, le=2e6)
     format: SampleFormat
     channel_count: int = Field(default=1, ge=1, le=256)
-    scale: PositiveFloat = 1.0
+    scale: PositiveFloat | None = None
 
     @model_validator(mode="after")
     def _require_one_origin(self) -> "PipeSource":
@@ -55,14 +55,15 @@ class PipeSource(SensorSource):
 
     def blocks(self, stop: Event) -> Generator[Block, None, None]:
         origin = self.command[0] if self.command else str(self.path or "standard input")
-        position = 0
+        # Floats are in g unless a scale says otherwise, but counts mean nothing without one.
+        position, known = 0, self.scale or (1.0 if self.format == "float32" else None)
         with self._open() as descriptor:
             # Raw samples have no framing, so reopening a pipe in mid-scan would shift its channels.
             waits_s = (_START_UP_S, SILENCE_S) if self.command else (math.inf, math.inf)
             chunks = read_chunks(descriptor, stop, origin, *waits_s)
             for raw in whole_records(chunks, self.channel_count * SAMPLE_BYTES[self.format]):
-                samples = unpack_samples(raw, self.format, self.channel_count, self.scale)
-                yield Block(samples, self.sample_rate_hz, position)
+                samples = unpack_samples(raw, self.format, self.channel_count, self.scale or 1.0)
+                yield Block(samples, self.sample_rate_hz, position, scale=known)
                 position += samples.shape[1]
 
     def _open(self) -> AbstractContextManager[int]:

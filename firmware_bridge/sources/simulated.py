@@ -66,6 +66,8 @@ class SimulatedSource(PacedSource, Geometry):
                 float(np.interp(time_s + self.block_s, times_s, speeds)),
                 severities={part: fault.severity_at(time_s) for part, fault in faults.items()},
             )
-            block = Block(simulator.read(self.block_s, condition), self.sample_rate_hz, position)
+            block = Block(
+                simulator.read(self.block_s, condition), self.sample_rate_hz, position, scale=1.0
+            )
             position = block.end_sample
             yield block

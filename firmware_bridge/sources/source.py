@@ -3,6 +3,7 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable
+from dataclasses import replace
 from threading import Event
 from typing import Annotated
 
@@ -67,8 +68,7 @@ class SensorSource(Source):
                 f"the source has {len(block.samples)} channel(s), counted from 0, so there is no "
                 f"channel {max(self.channels)}"
             )
-        samples = block.samples[list(self.channels)]
-        return Block(samples, block.sample_rate_hz, block.first_sample, block.lost_samples)
+        return replace(block, samples=block.samples[list(self.channels)])
 
 
 class PacedSource(Source):

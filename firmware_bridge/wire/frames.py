@@ -139,7 +139,7 @@ class BlockDecoder:
 def _block(first: Frame, position: int, lost: int, payloads: list[bytes]) -> Block:
     stream = first.stream
     samples = unpack_samples(b"".join(payloads), stream.kind, stream.channels, stream.scale)
-    return Block(samples, stream.sample_rate_hz, position, lost)
+    return Block(samples, stream.sample_rate_hz, position, lost, scale=abs(stream.scale))
 
 
 def decode_blocks(chunks: Iterable[bytes], origin: str) -> Generator[Block, None, None]:

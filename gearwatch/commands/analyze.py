@@ -101,6 +101,7 @@ def _print_report(analysis: Analysis) -> None:
     for line in (
         *lines,
         f"  sampled at {analysis.sample_rate_hz:g} Hz{speed}{zone}",
+        *(f"Notice: {notice.summary}." for notice in analysis.notices),
         *analysis.notes,
     ):
         output.print(plain(line))

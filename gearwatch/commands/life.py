@@ -29,16 +29,18 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _fit(arguments: argparse.Namespace, base: Model) -> None:
     from export.bundle_writer import pack_bundle, write_bundle
-    from trainer.life_fitting import fit_life, read_lives
+    from trainer.life_fitting import fit_life, read_lives, scope_of
 
     require_writable(arguments.output, not_over=arguments.table)
     lives = read_lives(arguments.table, base)
     failed = sum(life.failed for life in lives)
     history = {"table": arguments.table.name, "failed": failed, "running": len(lives) - failed}
+    scope = scope_of(lives)
+    provenance = {"lives": history, "life_scope": scope and scope.model_dump()}
     changes = {
         "name": arguments.output.stem,
         "life": fit_life(lives),
-        "provenance": base.card.provenance | {"lives": history},
+        "provenance": base.card.provenance | provenance,
     }
     bundle = pack_bundle(base.card.model_copy(update=changes), base.bundle.networks)
     model = write_bundle(arguments.output, bundle)
@@ -49,11 +51,11 @@ def _replay(arguments: argparse.Namespace, model: Model) -> None:
     courses = []
     for row in read_table(arguments.table):
         course = []
-        for age_s, (_, _, verdict, outlook) in replay_life(
-            row.entry, Monitor(asset_of(row.entry), model)
-        ):
-            line = {"file": row.cells["file"], "age_s": age_s, "state": verdict.state}
-            print_json(line | {"fault": verdict.fault} | outlook.model_dump(mode="json"))
+        monitor = Monitor(asset_of(row.entry), model)
+        for age_s, (*_, verdict, outlook) in replay_life(row.entry, monitor):
+            said = verdict.model_dump(mode="json", include={"state", "fault", "notices"})
+            place = {"file": row.cells["file"], "age_s": age_s}
+            print_json(place | said | outlook.model_dump(mode="json"))
             if arguments.report:
                 course.append((verdict.state, outlook))
         courses.append((row, course))

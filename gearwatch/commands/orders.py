@@ -1,4 +1,4 @@
-"""`gearwatch rollback`, `repaired` and `mute`: each sends one signed order, and waits for it."""
+"""The commands that each send one signed order, and wait for it to be carried out."""
 
 import argparse
 
@@ -6,29 +6,35 @@ from export.rollout import stages
 from firmware_bridge.errors import InputError
 from gearwatch.order_options import add_order_options, reach_target
 
+_ERASES = {
+    "repaired": "a repair erases what was learned",
+    "accept": "accepting replaces the baseline",
+}
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_order_options(parser)
-    parser.set_defaults(to=None, minutes=0.0)
+    parser.set_defaults(to=None, minutes=0.0, note=None)
     if parser.get_default("command") == "rollback":
         meaning = "an id such as site@3fa2c1d0, or 'configured'; default: one back"
         parser.add_argument("--to", metavar="MODEL", help=meaning)
     if parser.get_default("command") == "mute":
         meaning = "0 ends a mute; default: 60"
         parser.add_argument("--minutes", type=float, default=60.0, metavar="N", help=meaning)
+    if parser.get_default("command") == "acknowledge":
+        parser.add_argument("--note", metavar="TEXT", help="such as who, and which work order")
 
 
 def run(arguments: argparse.Namespace) -> None:
     action, group = arguments.command, arguments.group
-    if action == "repaired" and group:
-        raise InputError("a repair erases what was learned, so name one --device")
+    if action in _ERASES and group:
+        raise InputError(f"{_ERASES[action]}, so name one --device")
     with reach_target(arguments) as fleet:
         devices = stages.require_members(fleet, group) if group else [arguments.device]
         assets = fleet.assets_of(devices[0])
-        if action == "repaired" and not arguments.asset and len(assets) > 1:
-            raise InputError(
-                f"a repair erases what was learned; name an --asset: {', '.join(assets)}"
-            )
+        if action in _ERASES and not arguments.asset and len(assets) > 1:
+            raise InputError(f"{_ERASES[action]}; name an --asset: {', '.join(assets)}")
         fields = {"action": action, "to_model": arguments.to, "mute_s": 60 * arguments.minutes}
-        stages.command(fleet, devices, arguments.timeout, assets=arguments.asset, **fields)
+        fields |= {"assets": arguments.asset, "note": arguments.note}
+        stages.command(fleet, devices, arguments.timeout, **fields)
     print(f"{action}: done on {arguments.device or f'{len(devices)} devices'}")

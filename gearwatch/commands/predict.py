@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     model = Model.load(arguments.model)
     for row in read_recordings(arguments.table):
-        for window, prediction, _, _ in judge_entry(row.entry, model):
+        for window, prediction, *_ in judge_entry(row.entry, model):
             line = {"file": row.cells["file"], "start_s": round(window.block.start_s, 6)}
             line |= {"label": prediction.label, "confidence": round(prediction.confidence, 4)}
             print_json(

@@ -19,6 +19,8 @@ _LONGEST_NOTICE = 400  # it travels in a cookie
 _DONE = {
     "capture": "The device is sending the waveform; it will appear under Captures.",
     "mute": "The device has taken the mute.",
+    "acknowledge": "The device has recorded that the findings were seen.",
+    "accept": "The device is learning the present vibration as normal.",
     "repaired": "The device has started a new baseline and life.",
 }
 
@@ -55,6 +57,8 @@ class Actions:
             abort(404, "No such asset or action is known here.")
         device, asset = name.split("/")
         fields: dict[str, object] = {"action": action, "assets": [asset]}
+        if action == "acknowledge":
+            fields["note"] = request.form.get("note") or None
         if action == "mute":
             fields["mute_s"] = 60 * request.form.get("minutes", 60.0, float)
         if action == "capture":

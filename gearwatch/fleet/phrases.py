@@ -11,7 +11,9 @@ def fault_phrase(verdict: Verdict) -> str:
 
 
 def why_phrase(verdict: Verdict) -> str:
-    return verdict.reason or (verdict.findings[0].evidence.summary if verdict.findings else "")
+    summaries = [finding.evidence.summary for finding in verdict.findings]
+    summaries += [notice.summary for notice in verdict.notices]
+    return verdict.reason or next(iter(summaries), "")
 
 
 def time_unit(duration_s: float) -> tuple[str, int]:

@@ -65,7 +65,7 @@ def test_speed_and_load_come_from_topics(broker, subscriber, tmp_path):
     with AgentProcess(tmp_path, broker.url, {"fan": asset}):
         subscriber.expect("/telemetry", load_pct=70)
         subscriber.client.publish("plc/speed", "0")
-        subscriber.expect("/fault", state="stopped")
+        subscriber.expect("/status", lambda status: "says 0 rpm" in str(status["problems"]))
         subscriber.client.publish("plc/speed", "fast")
         subscriber.expect("/status", lambda status: "plc/speed" in str(status["problems"]))
 

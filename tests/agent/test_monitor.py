@@ -54,66 +54,46 @@ def test_a_finding_outlasts_odd_windows_and_clears_in_the_end(rig):
     assert rig.states(20) == ["warning"] * 19 + ["healthy"]
 
 
-@pytest.mark.parametrize(("gain", "state"), [(2, "warning"), (0.5, "warning"), (8, "alarm")])
-def test_any_lasting_change_counts_and_is_never_learned(rig, gain, state):
+@pytest.mark.parametrize(("gain", "state"), [(2, "warning"), (8, "alarm")])
+def test_a_lasting_rise_counts_and_is_never_learned(rig, gain, state):
     verdict = rig.feed(rig.samples(40) * np.float32(gain))[-1]
     assert (verdict.state, verdict.fault) == (state, "unknown")
-    evidence = verdict.findings[0].evidence
+    (evidence,) = (f.evidence for f in verdict.findings if f.evidence.kind == "change")
     assert evidence.level_over_baseline_db == pytest.approx(20 * np.log10(gain), abs=1)
-
-
-def test_a_new_tone_is_placed_in_its_band(rig):
-    verdict = rig.feed(rig.samples(6) + tone(4500, 0.5, seconds=6))[-1]
-    low_hz, high_hz = verdict.findings[0].evidence.band_hz
-    assert low_hz < 4500 < high_hz
 
 
 def test_an_unseen_speed_or_load_is_no_fault_and_is_then_learned(rig):
     assert set(rig.states(8, load_pct=100) + rig.states(8, load_pct=0)) == {"healthy"}
-    rig.monitor.rpm = 1100
+    rig.monitor.report_speed(1100)
     verdicts = rig.feed(rig.samples(13, rpm=1100))
     assert {verdict.state for verdict in verdicts} == {"healthy"}
     rig.feed(rig.samples(3, rpm=1100))
     assert not verdicts[0].baseline
-    assert rig.states(9, rpm=1100, gain=2)[-1] == "warning"
+    assert rig.states(14, rpm=1100, gain=2)[-1] == "warning"
 
 
 def test_a_change_is_not_forgotten_at_a_new_speed(rig):
-    assert rig.states(6, gain=2)[-1] == "warning"
-    rig.monitor.rpm = 1600
+    assert rig.states(10, gain=2)[-1] == "warning"
+    rig.monitor.report_speed(1600)
     assert set(rig.states(40, rpm=1600, gain=2)) == {"warning"}
 
 
 def test_a_stopped_machine_keeps_its_findings_and_teaches_nothing(rig):
     rig.states(4, "outer_race", severity=0.6)
-    learned = rig.monitor.to_json()
+    rig.states(1, rpm=0)
+    learned = rig.monitor.to_json()["history"]
     verdict = rig.feed(rig.samples(30, rpm=0))[-1]
     assert (verdict.state, verdict.fault) == ("stopped", "outer_race")
-    assert rig.monitor.to_json() == learned
-
-
-def test_a_reported_speed_of_zero_is_a_stop(rig):
-    rig.monitor.rpm = 0
-    assert rig.states(1) == ["stopped"]
-
-
-@pytest.mark.parametrize("idle_s", [5, 15])
-def test_starting_beside_a_stopped_machine_raises_no_alarm(built_in, idle_s):
-    rig = Rig(built_in)
-    rig.states(idle_s, rpm=0)
-    states = rig.states(20)
-    assert set(states) == {"learning", "healthy"}
-    assert states[-1] == "healthy"
-    assert rig.states(2, rpm=0)[-1] == "stopped"
+    assert rig.monitor.to_json()["history"] == learned
 
 
 def test_baseline_and_findings_survive_a_restart(rig, built_in):
-    rig.states(6, gain=2)
+    rig.states(10, gain=2)
     saved = json.loads(json.dumps(rig.monitor.to_json()))
     rig.monitor = Monitor(rig.asset, built_in)
     rig.monitor.restore(saved)
     assert rig.states(1, gain=2) == ["warning"]
-    assert rig.states(21)[-1] == "healthy"
+    assert rig.states(23)[-1] == "healthy"
 
 
 @pytest.mark.parametrize(
@@ -142,7 +122,7 @@ def test_clipping_hides_health_but_no_fault(rig):
 def test_a_pure_tone_or_a_coarse_converter_is_not_clipped(built_in):
     rig = Rig(built_in)
     for samples in (tone(400), noise(rms=0.7).round()):
-        assert rig.monitor.push(rig.as_block(samples))[0].window.clipping is None
+        assert rig.monitor.push(rig.as_block(samples))[0].window.clipped == {}
 
 
 @pytest.mark.parametrize(

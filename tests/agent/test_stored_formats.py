@@ -10,11 +10,12 @@ from pathlib import Path
 
 import pytest
 
-from agent import state_folder
 from agent.captures import store
 from agent.delivery import message_store
+from agent.live import asset
 from agent.models import card
 from agent.models.bundle import read_bundle
+from agent.updates import ledger
 from gearwatch.dashboard import history
 from tests.dashboards import Dashboard
 from tests.machines import RPM, simulated
@@ -40,7 +41,8 @@ def test_each_current_format_version_is_kept():
 
     newest = STORED[-1]
     assert read_bundle(newest / "site.gwm").card.format_version == card.FORMAT_VERSION
-    assert of_json(newest / "state/asset-pump.json") == state_folder.FORMAT_VERSION
+    assert of_json(newest / "state/asset-pump.json") == asset.FORMAT_VERSION
+    assert of_json(newest / "state/updates.json") == ledger.FORMAT_VERSION
     assert of_json(next(newest.glob("state/captures/*.json"))) == store.FORMAT_VERSION
     assert of_database(newest / "state/outbox.db") == message_store.FORMAT_VERSION
     assert of_database(newest / "dashboard/history.db") == history.FORMAT_VERSION
@@ -74,6 +76,16 @@ def test_an_agent_goes_on_from_its_state_folder_and_outbox(
     waited = range(heard["last_seq_sent"] + 1, fresh["seq"])
     assert waited
     assert set(waited) <= {telemetry["seq"] for telemetry in subscriber.payloads("/telemetry")}
+
+
+def test_a_stored_baseline_still_judges(heard, broker, subscriber, tmp_path):
+    with AgentProcess(tmp_path, broker.url, {"pump": simulated(pace=30)}) as agent:
+        assert subscriber.expect("/fault", state="healthy")["baseline"]
+        agent.stop()
+    saved = json.loads((tmp_path / "state/asset-pump.json").read_text())
+    (baseline,) = saved["monitor"]["history"]["baselines"]
+    assert len(baseline["regimes"]) == 1
+    assert "learning" not in {fault["state"] for fault in subscriber.payloads("/fault")}
 
 
 def test_a_dashboard_shows_its_history(heard, broker, tmp_path, monkeypatch):

@@ -74,10 +74,6 @@ def test_a_silent_tachometer_is_a_stop_only_if_the_machine_is_quiet_too(built_in
     monitor = Monitor(machine.asset, built_in)
     for _ in range(4):
         monitor.push(with_pulses(machine, machine.samples(1)))
-    states = [
-        monitor.push(machine.as_block(np.vstack([machine.samples(1, rpm=rpm), noise()])))[
-            0
-        ].verdict.state
-        for rpm in (0, RPM)
-    ]
-    assert states == ["stopped", "sensor_fault"]
+    for rpm, state in ((0, "stopped"), (RPM, "sensor_fault")):
+        samples = np.vstack([machine.samples(15, rpm=rpm), noise(shape=(1, 15 * machine.rate_hz))])
+        assert monitor.push(machine.as_block(samples))[-1].verdict.state == state

@@ -48,7 +48,7 @@ def test_a_flat_stroke_on_a_trigger_channel_is_a_valid_curve(built_in):
     monitor = Monitor(AssetSettings(trigger={"level": 1, "trigger_only": True}), built_in)
     results = monitor.push(Block(current(), RATE_HZ))
     assert [a.verdict.state for a in results] == ["learning"] * 3
-    assert results[0].window.point.channels == 1
+    assert len(results[0].window.profile_db) == 1
 
 
 def test_a_long_recording_is_one_stroke_if_its_table_says_so(tmp_path, gearwatch):

@@ -47,8 +47,14 @@ def test_analyze_compares_with_the_healthy_rows_of_a_baseline(analyze, tmp_path)
     np.save(tmp_path / "good.npy", machine.samples(8))
     rows = [{"file": "good.npy", "label": "healthy"}, {"file": "absent.npy", "label": "ball"}]
     options = ("--baseline", write_table(tmp_path / "baseline.csv", rows), "--json")
-    verdicts = [analyze(gain * machine.samples(5), *options).lines[0] for gain in (1, 0.4, 0.01)]
-    assert [verdict["state"] for verdict in verdicts] == ["healthy", "warning", "stopped"]
+    verdicts = [analyze(gain * machine.samples(5), *options).lines[0] for gain in (1, 0.4, 2, 0.01)]
+    assert [verdict["state"] for verdict in verdicts] == [
+        "healthy",
+        "healthy",
+        "warning",
+        "stopped",
+    ]
+    assert "quieter" in [notice["kind"] for notice in verdicts[1]["notices"]]
     assert verdicts[0]["baseline"]
     assert "no recording like" in analyze(Machine(channels=2).samples(2), *options).err
 

@@ -38,7 +38,7 @@ def test_doctor_says_how_to_mend_each_failure(tmp_path, gearwatch):
         ).config
         result = gearwatch("doctor", config)
     assert result.code == 1
-    for failed in ("disk", "keys", "broker", "asset flat: channel 0 is flat; check", "asset gone"):
+    for failed in ("disk", "keys", "broker", "asset flat: channel 0 is flat", "asset gone"):
         assert f"FAIL {failed}" in result.out
 
 

@@ -64,6 +64,36 @@ def test_mute_holds_back_the_event_and_repaired_starts_anew(signed, broker, subs
     assert "not online" in signed(broker.url, "mute", "--device", "line4").err
 
 
+def test_what_people_said_outlives_a_restart(signed, broker, subscriber, tmp_path):
+    fan, target = simulated(faults=[{"fault": "outer_race"}]), ("--device", "line3")
+    with AgentProcess(tmp_path, broker.url, {"fan": fan}, **TRUSTING) as agent:
+        first = subscriber.expect("/fault", state="warning")
+        assert first["since"] == first["findings"][0]["since"] == first["time"]
+        subscriber.expect("/update")
+        assert signed(broker.url, "acknowledge", *target, "--note", "Ada, order 17").code == 0
+        assert signed(broker.url, "mute", *target).code == 0
+        agent.stop()
+        subscriber.expect("/status", online=False)
+        subscriber.messages.clear()
+        agent.start()
+        fault = subscriber.expect("/fault")
+        assert (bool(fault["muted_until"]), fault["since"]) == (True, first["since"])
+        assert fault["findings"][0]["acknowledged"]["note"] == "Ada, order 17"
+        subscriber.expect("/update")
+        assert signed(broker.url, "repaired", *target).code == 0
+        subscriber.expect("/fault", state="learning", muted_until=None)
+
+
+def test_accept_learns_anew_and_keeps_the_age(signed, broker, subscriber, tmp_path):
+    with AgentProcess(tmp_path, broker.url, {"fan": simulated()}, **TRUSTING):
+        age_s = subscriber.expect("/telemetry", seq=20)["start_s"]
+        assert "name one --device" in signed(broker.url, "accept", "--group", "all").err
+        subscriber.messages.clear()
+        assert signed(broker.url, "accept", "--device", "line3").code == 0
+        subscriber.expect("/event", lambda e: e["previous"]["state"] == "learning", state="healthy")
+        assert min(life["running_s"] for life in subscriber.payloads("/life")) > age_s
+
+
 def test_push_fails_unless_the_device_confirms(signed, broker, tmp_path):
     result = signed(broker.url, "push", tmp_path / "new.gwm", "--device", "away", "--timeout", 0.2)
     assert (result.code, result.out) == (1, "")

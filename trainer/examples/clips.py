@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from agent.features.sensor_check import Extremes
+from agent.features.sensor_check import Extremes, in_words
 from agent.features.site import SiteLayout, StrokeScale
 from agent.monitoring.recordings import require_judgeable
 from agent.monitoring.windows import window_length
@@ -131,7 +131,7 @@ def _checked(entries: list[Entry]) -> Iterator[Recording]:
 def _require_signal(recording: Recording) -> None:
     varies = np.zeros(len(recording.columns), bool)
     for block in recording.blocks():
-        if garbled := Extremes(block.samples, block.sample_rate_hz).garbled():
+        if garbled := in_words(Extremes(block.samples, block.sample_rate_hz).garbled()):
             raise InputError(f"{recording.path}: {garbled}; check its 'scale'")
         varies |= np.ptp(block.samples, axis=1) > 0
     # A stroke may be flat, but vibration may not.

@@ -9,6 +9,7 @@ import soundfile
 from firmware_bridge.recordings.columns import Channel, lazy_columns, numbered
 from firmware_bridge.samples import Floats
 
+_IN_G = "acceleration in g"
 _STREAMED_WAV_BYTES = 0x7FFF_0000  # recorders that cannot seek declare a length above this
 
 
@@ -30,13 +31,14 @@ def read(path: Path) -> dict[str, Channel]:
         if cut and int(cut[2]) < int(cut[1]) < _STREAMED_WAV_BYTES:
             raise ValueError(f"it is cut off after {cut[2]} of {cut[1]} bytes")
         frames(max(0, file.frames - 1), file.frames)
-        return numbered(lazy_columns((file.frames, file.channels), frames), file.samplerate)
+        unit = "g" if file.comment == _IN_G else ""
+        return numbered(lazy_columns((file.frames, file.channels), frames), file.samplerate, unit)
 
 
 def wav_writer(file: IO[bytes], sample_rate_hz: float, channels: int) -> soundfile.SoundFile:
     """It takes (samples, channels) in g."""
     wav = soundfile.SoundFile(file, "w", round(sample_rate_hz), channels, "FLOAT", format="WAV")
-    wav.comment = "acceleration in g"
+    wav.comment = _IN_G
     return wav
 
 

@@ -1,0 +1,89 @@
+"""A window as one row of decibels for each channel, which is what a baseline learns.
+
+A row holds the overall level, each band's noise floor, each band's level, and then each
+component's own lines. What a window could not show is NaN.
+"""
+
+from bisect import bisect_left
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from agent.features.evidence import EvidenceRows, in_evidence_order
+from agent.features.levels import Levels
+from agent.features.spectrum import TINY_POWER, averager, decibels
+from firmware_bridge.machine.kinematics import Kinematics, Signature
+from firmware_bridge.samples import Floats
+
+LEVEL = 0
+
+# The first harmonics carry most of a train of impacts.
+_IMPACT_HARMONICS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """Where each value lies in a row."""
+
+    edges_hz: tuple[float, ...]
+    signatures: tuple[Signature, ...]
+    floors: slice
+    bands: slice
+    impacts: slice
+    """Heights in the envelope, over its floor. No change of gain moves these."""
+    tones: slice
+    """Velocities, in dB re 1 mm/s."""
+
+    @staticmethod
+    @lru_cache(maxsize=64)
+    def of(edges_hz: tuple[float, ...], kinematics: Kinematics) -> "Layout":
+        signatures, bands = in_evidence_order(kinematics.signatures), len(edges_hz) - 1
+        lines = 1 + 2 * bands
+        tones = lines + sum(signature.strikes for signature in signatures)
+        places = (
+            (1, 1 + bands),
+            (1 + bands, lines),
+            (lines, tones),
+            (tones, lines + len(signatures)),
+        )
+        return Layout(edges_hz, signatures, *(slice(*place) for place in places))
+
+    def place_of(self, signature: Signature) -> int:
+        return int(self.impacts.start) + self.signatures.index(signature)
+
+    def profile(self, levels: Levels, evidence: EvidenceRows | None, is_locked: bool) -> Floats:
+        """`is_locked` says whether the signal confirms the speed, which places the high lines."""
+        profile_db = np.empty((len(levels.rms_g), self.tones.stop), np.float32)
+        profile_db[:, LEVEL] = levels.typical_db
+        profile_db[:, self.floors], profile_db[:, self.bands] = levels.floors_db, levels.bands_db
+        lines_db = profile_db[:, self.impacts.start :]
+        lines_db.fill(np.nan)
+        if evidence:
+            found_db = decibels((evidence.tone_mm_s**2 * evidence.own_lines).sum(2) + TINY_POWER)
+            heights_db = evidence.impact_over_floor_db[..., :_IMPACT_HARMONICS]
+            found_db[:, : heights_db.shape[1]] = heights_db @ averager(_IMPACT_HARMONICS)
+            lines_db[:, evidence.places] = found_db
+            if not is_locked:
+                lines_db[:, evidence.places_needing_lock] = np.nan
+        return profile_db
+
+    def rises_db(self, departures_db: Floats) -> list[float]:
+        """Per channel, the mean over the bands of each floor's rise, with falls counted as zero.
+
+        Run-in lowers some bands and lifts a few, but a failure lifts nearly all. Floors, unlike
+        levels, are not moved by a tone that a change of speed carries into another band.
+        """
+        floors_db = np.maximum(departures_db[:, self.floors], 0)
+        rises_db: list[float] = (floors_db @ averager(floors_db.shape[1])).tolist()
+        return rises_db
+
+    def band_rise_db(self, departures_db: Floats, band_hz: tuple[float, float]) -> float:
+        """Of one channel: the largest rise among the floors that reach into a band."""
+        first, stop = (bisect_left(self.edges_hz, hz) for hz in band_hz)
+        return float(max([0, *departures_db[self.floors][max(0, first - 1) : stop].tolist()]))
+
+    def tone_rise_db(self, departures_db: Floats, component: str | None) -> float:
+        """Of one channel: the largest rise among a component's tones."""
+        pairs = zip(self.signatures, departures_db[self.impacts.start :].tolist(), strict=True)
+        return max([0.0, *(db for s, db in pairs if s.component == component and not s.strikes)])
