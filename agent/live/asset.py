@@ -50,9 +50,9 @@ class LiveAsset:
             (config.load_topic, "load_pct", 1e3, self.monitor.report_load),
         )
         self.process_values = [
-            ProcessValue(topic, key, highest, config.topic_timeout_s, report)
-            for topic, key, highest, report in feeds
-            if topic
+            ProcessValue(feed, key, highest, config.topic_timeout_s, report)
+            for feed, key, highest, report in feeds
+            if feed
         ]
         self._unsuitable: str | None = None
         self._latest: tuple[Verdict, float] | None = None
@@ -60,6 +60,7 @@ class LiveAsset:
         """The verdict and load of the window that a requested capture would end with."""
         self._save_at = time.monotonic() + _SAVE_EVERY_S
         folder.load(f"asset-{name}", FORMAT_VERSION, self._restore)
+        self._outlook = self.monitor.outlook()
 
     @property
     def problems(self) -> list[str]:
@@ -95,6 +96,7 @@ class LiveAsset:
         self._judged = result.verdict, window.point.load_pct
         self.captures.recorder.see(window.block, unix_s)
         self.captures.note(*self._judged)
+        self._outlook = result.life
         self._publish(result.verdict, unix_s)
         if len(window.dead) < len(window.profile_db):
             self.publisher.telemetry(result, unix_s)
@@ -160,8 +162,9 @@ class LiveAsset:
 
     def _start_over(self, verdict: Verdict) -> None:
         self._say_and_save()
+        self._outlook = self.monitor.outlook()
         self._publish_without_window(verdict)
-        self.publisher.life(self.monitor.outlook(), time.time())
+        self.publisher.life(self._outlook, time.time())
 
     def _say_and_save(self) -> None:
         self.publisher.repeat_now()
@@ -179,7 +182,7 @@ class LiveAsset:
 
     def _publish(self, verdict: Verdict, unix_s: float) -> None:
         self._latest = verdict, unix_s
-        if self.publisher.verdict(verdict, self.captures.standing.get("id"), unix_s):
+        if self.publisher.verdict(verdict, self._outlook, self.captures.standing.get("id"), unix_s):
             self._save_at = 0.0
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from agent.delivery.outbox import Outbox
 from agent.live.annunciator import Annunciator, Mute
+from agent.messages.advice import advice
 from agent.messages.asset import (
     REPEAT_S,
     VALID_S,
@@ -44,7 +45,9 @@ class AssetPublisher:
     def repeat_now(self) -> None:
         self._repeat_at = 0.0
 
-    def verdict(self, verdict: Verdict, capture_id: str | None, unix_s: float) -> bool:
+    def verdict(
+        self, verdict: Verdict, outlook: Outlook, capture_id: str | None, unix_s: float
+    ) -> bool:
         """Returns whether it was an event."""
         items = [(f.key, f.severity) for f in verdict.findings], [n.kind for n in verdict.notices]
         shown = verdict.state, verdict.reason, verdict.baseline, verdict.model, capture_id, items
@@ -52,7 +55,8 @@ class AssetPublisher:
             return False
         told, muted_s = self.annunciator, self.mute.left_s
         self._shown, self._repeat_at = shown, time.monotonic() + min(REPEAT_S, muted_s or math.inf)
-        fields = vars(told.dated(verdict, unix_s)) | self._owner
+        dated = told.dated(verdict, unix_s)
+        fields = vars(dated) | self._owner | {"advice": advice(dated, outlook, unix_s)}
         fields |= {"time": unix_s, "since": told.since_unix_s, "capture": capture_id}
         headline = Headline(state=verdict.state, fault=verdict.fault)
         held_back = muted_s > 0 and verdict.state in ("warning", "alarm")

@@ -1,13 +1,13 @@
 """The agent's config file; configs/agent.yaml shows every key."""
 
-import re
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from agent.captures.recorder import CaptureSettings
 from agent.delivery.settings import MqttSettings
+from agent.live.process_values import Feed
 from agent.messages.base import Name
 from agent.monitoring.windows import window_length
 from agent.runtimes.selection import RuntimeChoice
@@ -25,20 +25,11 @@ _WEEK_S = 7 * 24 * 3600
 _TELEMETRY_BYTES = 2048
 
 
-def _require_plain_topic(topic: str) -> str:
-    if not topic or re.search(r"[+#\x00-\x1f]", topic):
-        raise ValueError(f"'{topic}' must be one topic, without '+' or '#'")
-    return topic
-
-
-PlainTopic = Annotated[str, AfterValidator(_require_plain_topic)]
-
-
 class AssetConfig(AssetSettings):
     source: AnySource
     model: LocalPath | None = None
-    rpm_topic: PlainTopic | None = None
-    load_topic: PlainTopic | None = None
+    rpm_topic: Feed | None = None
+    load_topic: Feed | None = None
     topic_timeout_s: PositiveFloat | None = None
     """For a speed or load that is published regularly: how long a value stays valid."""
     telemetry_every_s: NonNegativeFloat = 1.0

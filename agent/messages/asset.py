@@ -54,6 +54,7 @@ class Fault(Verdict, AssetMessage):
     kind = "fault"
 
     since: Moment | None = None
+    advice: str | None = None
     capture: Id | None = None
     muted_until: Moment | None = None
     valid_until: Moment
@@ -71,6 +72,7 @@ class Event(Verdict, AssetMessage):
 
     id: str
     since: Moment | None = None
+    advice: str | None = None
     capture: Id | None = None
     previous: Headline | None = None
 

@@ -19,7 +19,7 @@ def published(results):
     outbox = Outbox()
     publisher = AssetPublisher("d", "a", 0, outbox)
     for result in results:
-        publisher.verdict(result.verdict, None, 0.0)
+        publisher.verdict(result.verdict, result.life, None, 0.0)
         publisher.telemetry(result, 0.0)
         publisher.life(result.life, 0.0)
     outbox.commit()

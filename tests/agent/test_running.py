@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from agent.live.process_values import ProcessValue
+from agent.live.process_values import Feed, ProcessValue
 from firmware_bridge.drivers.timeline import Timeline
 from firmware_bridge.samples import Block
 from tests.machines import RPM, tone
@@ -55,7 +55,7 @@ def test_a_run_up_through_a_resonance_raises_nothing_and_teaches_nothing(built_i
 @pytest.mark.parametrize("payload", [b"0", b"false", b'{"value":0,"quality":"Bad"}'])
 def test_a_wrong_feed_is_reported_and_silences_no_alarm(built_in, machine, payload):
     rig = Rig(built_in, machine).learn()
-    feed = ProcessValue("plc/speed", "rpm", 2e5, None, rig.monitor.report_speed)
+    feed = ProcessValue(Feed(topic="plc/speed"), "rpm", 2e5, None, rig.monitor.report_speed)
     assert rig.run(60, gain=10)[-1] == "alarm"
     feed.receive(payload)
     feed.pass_on()
