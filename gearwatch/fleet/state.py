@@ -4,6 +4,7 @@ import math
 import time
 from dataclasses import dataclass
 
+from agent.delivery.connection import Incoming
 from agent.messages.asset import VALID_S, Event, Fault, Life, Telemetry
 from agent.messages.base import AssetMessage, Message
 from agent.messages.device import Status, Update
@@ -57,6 +58,11 @@ class Asset:
         return self.fault.state
 
     @property
+    def is_muted(self) -> bool:
+        until = self.fault.muted_until if self.fault else None
+        return until is not None and until.timestamp() > time.time()
+
+    @property
     def urgency(self) -> tuple[float, float, str]:
         """Lowest first. A machine that stops or goes offline with a finding stays near the top."""
         rank: float = BY_URGENCY.index(self.condition)
@@ -103,6 +109,20 @@ class FleetState:
         for own in gone:
             del self.assets[own]
         return [*gone, name] if self.devices.pop(name, None) else gone
+
+    def forget_if_cleared(self, incoming: Incoming) -> list[str]:
+        """Clearing a retained verdict removes its asset, and clearing a status its device."""
+        if incoming.payload:
+            return []
+        owner, _, kind = incoming.topic.partition("/")[2].rpartition("/")
+        return self.forget(owner) if kind in (Fault.kind, Status.kind) else []
+
+    def doubt_everything(self) -> None:
+        """Everything is stale until it is heard again."""
+        for device in self.devices.values():
+            device.heard_at = -math.inf
+        for asset in self.assets.values():
+            asset.heard_at = -math.inf
 
     def by_urgency(self) -> list[Asset]:
         return sorted(self.assets.values(), key=lambda asset: asset.urgency)
