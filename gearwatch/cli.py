@@ -18,6 +18,7 @@ COMMANDS = {
     "record": "save a stream and add it to a data-set table",
     "watch": "follow the fleet in a terminal",
     "dashboard": "follow the fleet in a browser",
+    "gateway": "show the fleet to SCADA, PLCs and people, and feed it speeds",
     "train": "train a model from a data-set table",
     "labels": "find and mend wrong labels",
     "discover": "find groups in recordings that have no labels",
@@ -40,6 +41,7 @@ _LIBRARIES_OF_EXTRA = {
     "dashboard": ("flask", "waitress"),
     "demo": ("amqtt",),
     "formats": ("mat73", "nptdms", "pyuff"),
+    "gateway": ("apprise", "asyncua", "google", "prometheus_client", "pymodbus"),
     "reports": ("jinja2", "markupsafe", "plotly"),
     "train": ("joblib", "onnx", "PyEMD", "pywt", "sklearn", "threadpoolctl", "torch"),
 }

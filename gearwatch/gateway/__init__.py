@@ -1,0 +1,1 @@
+"""One subscriber that shows the fleet to plant systems and people, and feeds it speeds."""

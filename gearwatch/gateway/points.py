@@ -1,0 +1,89 @@
+"""The values that every output shows of an asset, and how they come from its messages."""
+
+from typing import Literal, NamedTuple
+
+from agent.messages.asset import Event, Fault, Life, Telemetry
+from gearwatch.fleet.phrases import why_phrase
+
+Value = str | int | float | bool | None
+Values = dict[str, Value]
+Quality = Literal["good", "stale", "offline", "removed"]
+
+_LONGEST_TEXT = 500
+# Modbus sends numbers in single precision.
+_LARGEST = 1e30
+
+
+class Point(NamedTuple):
+    kind: type
+    meaning: str
+
+
+POINTS = {
+    "state_code": Point(
+        int, "1 healthy, 2 learning, 3 stopped, 4 warning, 5 alarm, 6 sensor fault"
+    ),
+    "state": Point(str, "The state as a word"),
+    "fault": Point(str, "The worst fault"),
+    "component": Point(str, "The part that has the worst fault"),
+    "summary": Point(str, "The evidence, or the reason for the state"),
+    "advice": Point(str, "What to do"),
+    "acknowledged": Point(bool, "Whether there are findings, and somebody has seen them all"),
+    "muted": Point(bool, "Whether somebody has paused its alarms"),
+    "health": Point(float, "1 is new, and 0 is failed"),
+    "remaining_p10_s": Point(float, "Running time left, at the early end, in seconds"),
+    "remaining_p50_s": Point(float, "Running time left, at the median, in seconds"),
+    "remaining_p90_s": Point(float, "Running time left, at the late end, in seconds"),
+    "rms_g": Point(float, "Acceleration of the worst channel, in g RMS"),
+    "velocity_mm_s": Point(float, "Velocity of the worst channel, in mm/s RMS"),
+    "kurtosis": Point(float, "Kurtosis of the worst channel"),
+    "rpm": Point(float, "Speed of the first shaft"),
+    "load_pct": Point(float, "Load, in percent"),
+}
+NO_VALUES: Values = dict.fromkeys(POINTS)
+
+
+class Reading(NamedTuple):
+    """Unless its quality is good it has no values, so no output can show an old one."""
+
+    name: str
+    """DEVICE/ASSET."""
+    quality: Quality = "stale"
+    values: Values = NO_VALUES
+    unix_s: float = 0.0
+    """When its newest value was measured, by the device's clock."""
+
+
+def plain_line(text: str | None) -> str:
+    """A device's text as one bounded line, without control characters."""
+    text = (text or "")[:_LONGEST_TEXT]
+    return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
+
+
+def verdict_values(verdict: Fault | Event) -> Values:
+    findings = verdict.findings
+    return {
+        "state_code": verdict.code,
+        "state": verdict.state,
+        "fault": plain_line(verdict.fault),
+        "component": plain_line(findings[0].component if findings else None),
+        "summary": plain_line(why_phrase(verdict)),
+        "advice": plain_line(verdict.advice),
+        "acknowledged": bool(findings) and all(finding.acknowledged for finding in findings),
+    }
+
+
+def life_values(life: Life) -> Values:
+    names = "remaining_p10_s", "remaining_p50_s", "remaining_p90_s"
+    return {"health": life.health, **dict(zip(names, life.quantiles_s, strict=True))}
+
+
+def level_values(levels: Telemetry) -> Values:
+    load_pct = levels.load_pct
+    return {
+        "rms_g": max(levels.rms_g, default=None),
+        "velocity_mm_s": max(levels.velocity_mm_s, default=None),
+        "kurtosis": max(levels.kurtosis, default=None),
+        "rpm": levels.rpm,
+        "load_pct": load_pct if abs(load_pct or 0) <= _LARGEST else None,
+    }
