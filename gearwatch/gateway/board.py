@@ -10,7 +10,8 @@ from agent.messages.asset import Event, Fault, Life, Telemetry
 from agent.messages.base import AssetMessage, Message
 from agent.messages.device import Status
 from gearwatch.fleet.state import MOST_ASSETS, Asset, Device, FleetState
-from gearwatch.gateway.points import (
+from gearwatch.gateway.store import Table
+from gearwatch.gateway.tags import (
     NO_VALUES,
     Quality,
     Reading,
@@ -19,7 +20,6 @@ from gearwatch.gateway.points import (
     life_values,
     verdict_values,
 )
-from gearwatch.gateway.store import Table
 
 _log = logging.getLogger(__name__)
 

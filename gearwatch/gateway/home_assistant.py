@@ -11,8 +11,8 @@ from pydantic_core import to_json
 from agent.messages.asset import STATE_CODES, VALID_S
 from gearwatch.gateway.board import Change
 from gearwatch.gateway.output import Context, Output
-from gearwatch.gateway.points import POINTS, Reading
 from gearwatch.gateway.session import Role, Session, Will
+from gearwatch.gateway.tags import TAGS, Reading
 
 _LONGEST_STATE = 255
 _LOOK_EVERY_S = 0.5
@@ -46,7 +46,7 @@ _ENTITIES: dict[str, dict[str, Any]] = {
     "rpm": _measured("Speed", "rpm", 0),
     "load_pct": _measured("Load", "%", 0),
 }
-_NUMBERS = {key for key, point in POINTS.items() if point.kind is float}
+_NUMBERS = {key for key, tag in TAGS.items() if tag.kind is float}
 
 
 class HomeAssistant(Output):
@@ -166,11 +166,11 @@ def _identifier(name: str) -> str:
 
 
 def _component(identifier: str, key: str) -> dict[str, Any]:
-    kind, value = POINTS[key].kind if key in POINTS else bool, f"value_json.{key}"
+    kind, value = TAGS[key].kind if key in TAGS else bool, f"value_json.{key}"
     if kind is bool:
         value = f"none if {value} is none else 'ON' if {value} else 'OFF'"
     elif kind is str:
-        value = f"{value} and {value}[:{_LONGEST_STATE}]"
+        value = f"none if {value} is none else {value}[:{_LONGEST_STATE}] or '-'"
     return _ENTITIES[key] | {
         "platform": "binary_sensor" if kind is bool else "sensor",
         "unique_id": f"{identifier}_{key}",

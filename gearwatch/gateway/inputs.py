@@ -74,7 +74,8 @@ class _Feed:
     def __init__(self, settings: InputSettings, peer: Peer, context: Context, number: int) -> None:
         self.settings, self.peer, self.source = settings, peer, settings.modbus or settings.opcua
         will = Will(settings.topic, _payload(None, "the gateway is offline"), retain=True)
-        role = Role(f"{context.client_id}-input-{number}", will=lambda: will)
+        role = Role(f"{context.client_id}-input-{number}", on_change=self._send, will=lambda: will)
+        self._latest = b""
         self.session = Session(context.config.mqtt, role, _TICK_S)
 
     async def poll(self) -> None:
@@ -91,8 +92,13 @@ class _Feed:
                 _log.warning("%s: %s", settings.topic, problem or "it is read again")
                 reported = problem
             moment = rfc3339(datetime.now(timezone.utc))
-            self.session.publish(settings.topic, _payload(value, problem, time=moment), retain=True)
+            self._latest = _payload(value, problem, time=moment)
+            self._send(self.session.ready)
             await asyncio.sleep(max(0.0, due_at - time.monotonic()))
+
+    def _send(self, connected: bool) -> None:
+        if connected and self._latest:
+            self.session.publish(self.settings.topic, self._latest, retain=True)
 
 
 def _payload(value: float | None, problem: str | None, **more: str) -> bytes:

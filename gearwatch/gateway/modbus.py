@@ -15,7 +15,7 @@ from pymodbus.simulator import DataType, SimData, SimDevice
 from firmware_bridge.machine.faults import tied_fault
 from gearwatch.gateway.config import BLOCK_REGISTERS, ModbusSettings
 from gearwatch.gateway.output import Context, Output, cannot_listen
-from gearwatch.gateway.points import Reading
+from gearwatch.gateway.tags import Reading
 
 _log = logging.getLogger(__name__)
 

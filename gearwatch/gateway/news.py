@@ -17,10 +17,11 @@ from gearwatch.fleet.phrases import remaining_phrase
 from gearwatch.fleet.state import Asset
 from gearwatch.gateway.board import Board
 from gearwatch.gateway.config import GatewayConfig
-from gearwatch.gateway.points import plain_line, verdict_values
 from gearwatch.gateway.store import Table
+from gearwatch.gateway.tags import plain_line, verdict_values
 
 _FINE = ("fine", "")
+_UNHEARD = {"offline", "stale"}
 _BROKER = ""
 # A verdict waits for its event, and a device for a quick restart.
 _EVENT_WAIT_S = 3.0
@@ -70,7 +71,8 @@ class Newsroom:
     def of_conditions(self) -> list[News]:
         now, waiting, news = time.monotonic(), {}, []
         for subject, headline, wait_s, verdict in self._conditions():
-            if headline != self._last_told(subject):
+            told = self._last_told(subject)
+            if headline != told and not {headline[0], told[0]} <= _UNHEARD:
                 key = (subject, *headline)
                 waiting[key] = since = self._differs_since.get(key, now)
                 if now - since >= wait_s:
@@ -96,7 +98,7 @@ class Newsroom:
         for name, assets in assets_of.items():
             conditions = [asset.condition for asset in assets]
             condition = self._board.fleet.devices[name].condition
-            if condition != "online" and set(conditions) <= {"offline", "stale"}:
+            if condition != "online" and set(conditions) <= _UNHEARD:
                 if not (assets and all(asset.is_muted for asset in assets)):
                     # After a restart of the broker, devices need some time to find it again.
                     wait_s = _RESTART_WAIT_S if name in self._alive else VALID_S
@@ -123,7 +125,7 @@ class Newsroom:
         title = phrase.format(_words(subject) or "The gateway's broker")
         title += f": {_words(fault).replace('_', ' ')}" if fault else ""
         lines = self._details(verdict) if verdict else []
-        lines += [_UNWATCHED] if condition in ("offline", "stale") else []
+        lines += [_UNWATCHED] if condition in _UNHEARD else []
         link = self._config.link_to(subject)
         body = "\n".join([f"{title}.", *lines, f"Time: {_clock(unix_s)}", link])
         return News(subject, condition, "alarm" in (condition, before), unix_s, title, body)

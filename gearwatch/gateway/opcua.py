@@ -1,4 +1,4 @@
-"""A read-only OPC UA server. A variable's node id is DEVICE/ASSET/POINT, so it never moves."""
+"""A read-only OPC UA server. A variable's node id is DEVICE/ASSET/TAG, so it never moves."""
 
 import gc
 import logging
@@ -27,7 +27,7 @@ from firmware_bridge.errors import InputError
 from gearwatch.gateway.board import Change
 from gearwatch.gateway.config import OpcUaSettings
 from gearwatch.gateway.output import Context, Output, cannot_listen
-from gearwatch.gateway.points import POINTS, Point, Reading, Values
+from gearwatch.gateway.tags import TAGS, Reading, Tag, Values
 
 _log = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ LoadedT = TypeVar("LoadedT")
 
 NAMESPACE = "urn:gearwatch"
 _INDEX = 2
-_VARIABLES = {"quality": Point(str, "good, stale, offline or removed"), **POINTS}
+_VARIABLES = {"quality": Tag(str, "good, stale, offline or removed"), **TAGS}
 _TYPES = {
     int: ua.VariantType.Int32,
     float: ua.VariantType.Double,
@@ -189,10 +189,10 @@ async def _server(settings: OpcUaSettings) -> Server:
 
 
 def _variable(parent: ua.NodeId, node: ua.NodeId, key: str) -> ua.AddNodesItem:
-    point, attributes, item = _VARIABLES[key], ua.VariableAttributes(), ua.AddNodesItem()
+    tag, attributes, item = _VARIABLES[key], ua.VariableAttributes(), ua.AddNodesItem()
     attributes.DisplayName = ua.LocalizedText(key)
-    attributes.Description = ua.LocalizedText(point.meaning)
-    attributes.DataType = ua.NodeId(ua.Int32(_TYPES[point.kind].value))
+    attributes.Description = ua.LocalizedText(tag.meaning)
+    attributes.DataType = ua.NodeId(ua.Int32(_TYPES[tag.kind].value))
     attributes.ValueRank = ua.Int32(ua.ValueRank.Scalar)
     attributes.AccessLevel = attributes.UserAccessLevel = ua.AccessLevel.CurrentRead.mask
     item.ParentNodeId, item.RequestedNewNodeId, item.BrowseName = parent, node, _name(key)

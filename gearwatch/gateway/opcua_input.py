@@ -64,7 +64,7 @@ class OpcUaPeer:
     async def _new_client(self) -> Client:
         """Raises InputError."""
         settings = self._settings
-        client = Client(settings.url, timeout=_TIMEOUT_S)
+        client = Client(settings.url, timeout=_TIMEOUT_S, watchdog_intervall=_TIMEOUT_S)
         client.name = client.description = "gearwatch"
         client.session_timeout = _SESSION_MS
         if settings.username:

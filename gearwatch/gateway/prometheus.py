@@ -10,7 +10,7 @@ from prometheus_client.core import GaugeMetricFamily
 
 from agent.messages.device import Status
 from gearwatch.gateway.output import Context, Output, cannot_listen
-from gearwatch.gateway.points import POINTS, Reading, Value
+from gearwatch.gateway.tags import TAGS, Reading, Value
 
 _Samples = Iterable[tuple[list[str], Value]]
 
@@ -19,7 +19,7 @@ _ASSET = ["device", "asset"]
 _FRESH_S = 10.0
 _OF_STATUS: dict[str, tuple[str, Callable[[Status], float | None]]] = {
     "problems": ("How many problems its status lists", lambda status: len(status.problems or ())),
-    "backlog": ("Messages that wait in its outbox", lambda status: min(status.backlog or 0, 2**53)),
+    "backlog": ("Messages that wait in its outbox", lambda status: status.backlog),
 }
 
 
@@ -36,7 +36,8 @@ class _Gauge:
     def collect(self) -> list[GaugeMetricFamily]:
         family = self._family()
         for labels, value in self._samples():
-            if value is not None:
+            # One device's absurd number must not fail the scrape for all.
+            if isinstance(value, int | float) and abs(value) < 1e100:
                 family.add_metric(labels, float(value))
         return [family]
 
@@ -63,11 +64,11 @@ class Prometheus(Output):
 
     def _gauges(self) -> Iterator[_Gauge]:
         yield _Gauge("good_quality", "Whether the asset's values are current", _ASSET, self._good)
-        for key, point in POINTS.items():
-            if point.kind is not str:
+        for key, tag in TAGS.items():
+            if tag.kind is not str:
                 # Prometheus wants its units spelled out.
                 name = re.sub("_s$", "_seconds", key.replace("_mm_s", "_mm_per_second"))
-                yield _Gauge(name, point.meaning, _ASSET, partial(self._of_assets, key))
+                yield _Gauge(name, tag.meaning, _ASSET, partial(self._of_assets, key))
         yield _Gauge("fault_info", "The worst fault", [*_ASSET, "fault", "component"], self._faults)
         yield _Gauge("device_online", "Whether the device is heard", ["device"], self._online)
         for name, (meaning, value) in _OF_STATUS.items():

@@ -60,7 +60,8 @@ class Session:
     def __init__(self, settings: MqttSettings, role: Role, tick_s: float = TICK_S) -> None:
         """Raises InputError for unusable secrets."""
         self.ready = False
-        self._settings, self._role, self._tick_s = settings, role, tick_s
+        self._settings, self._role = settings, role
+        self._tick_s = min(tick_s, settings.keepalive_s / 4)
         self._password, self._tls = settings.password(), settings.tls_context()
         self._version = {"5": _V5, "3.1.1": _V3}.get(settings.protocol)
         self._client: mqtt.Client | None = None

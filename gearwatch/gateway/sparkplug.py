@@ -12,9 +12,9 @@ from agent.messages.asset import Event, Telemetry
 from agent.messages.base import new_id
 from gearwatch.gateway.board import Change
 from gearwatch.gateway.output import Context, Output
-from gearwatch.gateway.points import Reading, Values, level_values, verdict_values
 from gearwatch.gateway.session import Role, Session, Will
 from gearwatch.gateway.sparkplug_payload import BD_SEQ, REBIRTH, asks_for_rebirth, encode
+from gearwatch.gateway.tags import Reading, Values, level_values, verdict_values
 
 _NAMESPACE = "spBv1.0"
 _MOST_LEVELS = 100_000
@@ -102,6 +102,8 @@ class Sparkplug(Output):
             return
         # The will of the host's earlier session can come after the birth of its new one.
         if state.timestamp >= self._host_time_ms:
+            # A new session of the host knows nothing, even if the old one's end was never heard.
+            self._birth_is_due |= state.online and state.timestamp > self._host_time_ms
             self._host_is_online, self._host_time_ms = state.online, state.timestamp
 
     def _give_birth(self) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
-from gearwatch.gateway.points import POINTS, Values
+from gearwatch.gateway.tags import TAGS, Values
 
 BD_SEQ = "bdSeq"
 REBIRTH = "Node Control/Rebirth"
@@ -34,7 +34,7 @@ _DATATYPES = {
     bool: (11, "boolean_value"),
     str: (12, "string_value"),
 }
-_KINDS = {key: point.kind for key, point in POINTS.items()} | {BD_SEQ: int, REBIRTH: bool}
+_KINDS = {key: tag.kind for key, tag in TAGS.items()} | {BD_SEQ: int, REBIRTH: bool}
 
 
 def _payload_class() -> Any:

@@ -26,7 +26,8 @@ def modbus_view(scene):
 def opcua_view(scene):
     from asyncua.sync import Client
 
-    client = scene.stack.enter_context(Client(f"opc.tcp://127.0.0.1:{scene.ports['opcua']}", 60))
+    url = f"opc.tcp://127.0.0.1:{scene.ports['opcua']}"
+    client = scene.stack.enter_context(Client(url, timeout=60, watchdog_intervall=60))
 
     def view():
         nodes = [client.get_node(f"ns=2;s=line3/gearbox1/{key}") for key in ("state", "fault")]
@@ -115,7 +116,7 @@ def scene(tmp_path_factory):
     asset = simulated(pace=4, faults=[{"fault": "outer_race", "severity": 1}])
     asset["limits"] = {"acceleration_zones_g": [0.01, 0.02]}
     with ExitStack() as stack:
-        scene = SimpleNamespace(stack=stack, folder=folder, ports=ports, seen={}, missing={})
+        scene = SimpleNamespace(folder=folder, ports=ports, views={}, seen={}, missing={})
         scene.broker = broker = stack.enter_context(Mosquitto(folder))
         scene.mail, scene.webhook = map(stack.enter_context, (plant.MailServer(), plant.Webhook()))
         config = plant.write_config(
@@ -131,8 +132,11 @@ def scene(tmp_path_factory):
             **sections,
         )
         agent = stack.enter_context(AgentProcess(folder, broker.url, {"gearbox1": asset}))
-        gateway = stack.enter_context(plant.gateway_process(config, stderr=subprocess.PIPE))
         with ExitStack() as scene.stack:
+            add_view(scene, "prometheus")  # it takes 5 s to find its target, so it goes first
+            gateway = stack.enter_context(plant.gateway_process(config, stderr=subprocess.PIPE))
+            for name in VIEWS.keys() - {"prometheus"}:
+                add_view(scene, name)
             play(scene, agent)
         scene.metrics = plant.get(ports["prometheus"], "/metrics")
         gateway.terminate()
@@ -140,16 +144,16 @@ def scene(tmp_path_factory):
         return scene
 
 
-def play(scene, agent):
-    views = {}
-    for name, make in VIEWS.items():
-        try:
-            views[name], scene.seen[name] = make(scene), []
-        except pytest.skip.Exception as reason:
-            scene.missing[name] = str(reason)
+def add_view(scene, name):
+    try:
+        scene.views[name], scene.seen[name] = VIEWS[name](scene), []
+    except pytest.skip.Exception as reason:
+        scene.missing[name] = str(reason)
 
+
+def play(scene, agent):
     def look_for(wanted):
-        for name, view in views.items():
+        for name, view in scene.views.items():
             try:
                 wait_for(lambda view=view: view() == wanted)
             except AssertionError:
@@ -158,7 +162,7 @@ def play(scene, agent):
                 scene.seen[name].append(wanted)
 
     look_for(ALARM)
-    if "prometheus" in views:
+    if "prometheus" in scene.views:
         board = json.loads((plant.CONFIGS / "grafana-dashboard.json").read_text())
         queries = [target["expr"] for panel in board["panels"] for target in panel["targets"]]
         filled = {q: q.replace("$device", ".*").replace("$asset", ".*") for q in queries}

@@ -222,7 +222,7 @@ def test_opc_ua_with_certificates_lets_listed_clients_read_and_feeds_an_input(
     inputs = [{"topic": "plc/speed", "opcua": source, "scale": 0.5, "offset": 1, "every_s": 0.1}]
 
     async def connect(files):
-        client = asyncua.Client(url, timeout=60)
+        client = asyncua.Client(url, timeout=60, watchdog_intervall=60)
         if files:
             await client.set_security_string(
                 "Basic256Sha256,SignAndEncrypt,{cert_file},{key_file}".format(**files)

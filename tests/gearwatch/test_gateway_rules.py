@@ -4,6 +4,7 @@ import json
 import re
 import sqlite3
 import time
+from contextlib import closing
 
 import pytest
 
@@ -13,8 +14,8 @@ from firmware_bridge.settings import load_settings, parse_settings
 from gearwatch.gateway.board import Board
 from gearwatch.gateway.config import GatewayConfig
 from gearwatch.gateway.news import Newsroom, summary
-from gearwatch.gateway.points import POINTS
 from gearwatch.gateway.store import Store
+from gearwatch.gateway.tags import TAGS
 from tests.dashboards import message
 from tests.gearwatch.plant import CONFIGS, in_minutes
 
@@ -67,9 +68,9 @@ def test_a_bad_config_is_refused_with_its_cause_and_without_its_secret(given, ca
     assert "hunter2" not in str(refusal.value)
 
 
-def test_the_docs_name_every_point():
+def test_the_docs_name_every_tag():
     page = (CONFIGS.parent / "docs" / "gateway.md").read_text()
-    assert [key for key in POINTS if f"`{key}`" not in page] == []
+    assert [key for key in TAGS if f"`{key}`" not in page] == []
 
 
 def test_the_store_keeps_order_and_bounds_and_refuses_a_second_gateway(tmp_path):
@@ -80,6 +81,16 @@ def test_the_store_keeps_order_and_bounds_and_refuses_a_second_gateway(tmp_path)
         Store(tmp_path)
     store.close()
     assert list(Store(tmp_path).table("queue").items()) == [("b", [2]), ("a", [3])]
+
+
+def test_a_store_of_format_1_opens(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "gateway.db")) as database:
+        database.executescript(
+            """CREATE TABLE entries (section TEXT, key TEXT, value TEXT, UNIQUE (section, key));
+            INSERT INTO entries VALUES ('assets', 'line3/fan', 'true'); PRAGMA user_version = 1;"""
+        )
+    (change,) = Board(Store(tmp_path).table("assets")).changes()
+    assert change.reading[:2] == ("line3/fan", "stale")
 
 
 def test_a_full_disk_loses_nothing_that_is_in_memory(tmp_path):
@@ -93,9 +104,8 @@ def test_a_full_disk_loses_nothing_that_is_in_memory(tmp_path):
 
 
 def test_a_newer_or_damaged_store_is_left_alone(tmp_path):
-    with sqlite3.connect(tmp_path / "gateway.db") as database:
+    with closing(sqlite3.connect(tmp_path / "gateway.db")) as database:
         database.execute("PRAGMA user_version = 99")
-    database.close()
     with pytest.raises(InputError, match="newer gearwatch"):
         Store(tmp_path)
     (tmp_path / "gateway.db").write_bytes(b"no database" * 500)
@@ -217,7 +227,10 @@ def test_a_silent_device_is_one_piece_of_news_and_a_quick_restart_is_none(fleet)
     assert fleet.wait(3) == []
     fleet.become("healthy")
     assert fleet.wait(1) + fleet.wait(120, repeating=False) == ["line3 has fallen silent"]
-    assert fleet.wait(2) == ["line3 is back online"]
+    fleet.say("status", "line3", online=False)
+    assert fleet.wait(60) == []
+    fleet.become("healthy")
+    assert fleet.wait(1) == ["line3 is back online"]
 
 
 def test_a_lost_broker_is_not_blamed_on_the_devices(fleet):

@@ -14,33 +14,31 @@ _LONGEST_TEXT = 500
 _LARGEST = 1e30
 
 
-class Point(NamedTuple):
+class Tag(NamedTuple):
     kind: type
     meaning: str
 
 
-POINTS = {
-    "state_code": Point(
-        int, "1 healthy, 2 learning, 3 stopped, 4 warning, 5 alarm, 6 sensor fault"
-    ),
-    "state": Point(str, "The state as a word"),
-    "fault": Point(str, "The worst fault"),
-    "component": Point(str, "The part that has the worst fault"),
-    "summary": Point(str, "The evidence, or the reason for the state"),
-    "advice": Point(str, "What to do"),
-    "acknowledged": Point(bool, "Whether there are findings, and somebody has seen them all"),
-    "muted": Point(bool, "Whether somebody has paused its alarms"),
-    "health": Point(float, "1 is new, and 0 is failed"),
-    "remaining_p10_s": Point(float, "Running time left, at the early end, in seconds"),
-    "remaining_p50_s": Point(float, "Running time left, at the median, in seconds"),
-    "remaining_p90_s": Point(float, "Running time left, at the late end, in seconds"),
-    "rms_g": Point(float, "Acceleration of the worst channel, in g RMS"),
-    "velocity_mm_s": Point(float, "Velocity of the worst channel, in mm/s RMS"),
-    "kurtosis": Point(float, "Kurtosis of the worst channel"),
-    "rpm": Point(float, "Speed of the first shaft"),
-    "load_pct": Point(float, "Load, in percent"),
+TAGS = {
+    "state_code": Tag(int, "1 healthy, 2 learning, 3 stopped, 4 warning, 5 alarm, 6 sensor fault"),
+    "state": Tag(str, "The state as a word"),
+    "fault": Tag(str, "The worst fault"),
+    "component": Tag(str, "The part that has the worst fault"),
+    "summary": Tag(str, "The evidence, or the reason for the state"),
+    "advice": Tag(str, "What to do"),
+    "acknowledged": Tag(bool, "Whether there are findings, and somebody has seen them all"),
+    "muted": Tag(bool, "Whether somebody has paused its alarms"),
+    "health": Tag(float, "1 is new, and 0 is failed"),
+    "remaining_p10_s": Tag(float, "Running time left, at the early end, in seconds"),
+    "remaining_p50_s": Tag(float, "Running time left, at the median, in seconds"),
+    "remaining_p90_s": Tag(float, "Running time left, at the late end, in seconds"),
+    "rms_g": Tag(float, "Acceleration of the worst channel, in g RMS"),
+    "velocity_mm_s": Tag(float, "Velocity of the worst channel, in mm/s RMS"),
+    "kurtosis": Tag(float, "Kurtosis of the worst channel"),
+    "rpm": Tag(float, "Speed of the first shaft"),
+    "load_pct": Tag(float, "Load, in percent"),
 }
-NO_VALUES: Values = dict.fromkeys(POINTS)
+NO_VALUES: Values = dict.fromkeys(TAGS)
 
 
 class Reading(NamedTuple):
