@@ -79,7 +79,10 @@ class Session:
                 self._version = self._version or await self._find_version()
                 await self._serve(self._version)
             except OSError as error:
-                self._report(f"no connection to {self._settings.url}: {error}")
+                # Some brokers refuse a message by dropping whoever sent it.
+                at_once = self.ready and time.monotonic() - started_at < _RETRY_S[1]
+                hint = " If this repeats, check the broker's ACL." if at_once else ""
+                self._report(f"no connection to {self._settings.url}: {error}{hint}")
             finally:
                 self.hang_up()
             if time.monotonic() - started_at > _RETRY_S[1]:
