@@ -14,7 +14,10 @@ from contextlib import suppress
 import paho.mqtt.client as mqtt
 import pytest
 
-PATIENCE_S = 60
+from agent.runtimes.onnx_runtime import why_unsafe
+
+CPU_RUNTIME = "numpy-cpu" if why_unsafe() else "onnxruntime-cpu"
+PATIENCE_S = float(os.environ.get("GEARWATCH_TEST_PATIENCE_S", 60))
 
 
 def wait_for(condition, what="the condition"):

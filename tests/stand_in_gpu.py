@@ -8,14 +8,21 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from agent.runtimes.onnx_runtime import OnnxRuntime
-from firmware_bridge.errors import ModelRejectedError
+from agent.runtimes.numpy_runtime import NumpyRuntime
+from agent.runtimes.onnx_graph import _Message
 
 Status = enum.IntEnum(
     "Status", {"cudaSuccess": 0, "cudaErrorMemoryAllocation": 2, "cudaErrorLaunchFailure": 719}
 )
 Copy = enum.IntEnum("Copy", ["cudaMemcpyHostToDevice", "cudaMemcpyDeviceToHost"])
 Mode = enum.Enum("Mode", ["INPUT", "OUTPUT"])
+
+
+def input_width(graph):
+    part = _Message(graph)
+    for field in (7, 11, 2, 1, 2):  # the graph, its input, and that one's type, tensor and shape
+        part = part.parts(field)[0]
+    return part.parts(1)[1].integers(1)[0]
 
 
 class StandInCuda:
@@ -77,7 +84,7 @@ class StandInCuda:
 
 
 class StandInTensorRt:
-    """Stands for the module. A plan holds the ONNX graph, which ONNX Runtime executes."""
+    """Stands for the module. A plan holds the ONNX graph, which NumPy executes."""
 
     TensorIOMode = Mode
     MemoryPoolType = enum.Enum("MemoryPoolType", ["WORKSPACE"])
@@ -111,8 +118,8 @@ class StandInTensorRt:
     def OnnxParser(self, network, _logger):
         def parse(graph):
             try:
-                width = OnnxRuntime(graph)._session.get_inputs()[0].shape[1]
-            except ModelRejectedError:
+                width = input_width(graph)
+            except (ValueError, LookupError):
                 return False
             network.graph = graph
             network.get_input = lambda _n: SimpleNamespace(name="features", shape=(-1, width))
@@ -160,7 +167,7 @@ class _Engine:
     num_io_tensors = 2
 
     def __init__(self, trt, graph, half, shapes):
-        self._trt, self._runtime, self._half = trt, OnnxRuntime(graph), half
+        self._trt, self._runtime, self._half = trt, NumpyRuntime(graph), half
         self._least, self._most = map(tuple, shapes)
         self._outputs = self._runtime.predict(np.zeros(self._least, np.float32)).shape[1]
         self._rows, self._addresses = -1, {}

@@ -28,6 +28,17 @@ _ENGINES_KEPT = 32
 _DIGEST_BYTES = 32
 
 
+def _import_failure(title: str, package: str, error: Exception, remedy: str) -> ModelRejectedError:
+    """`remedy` is for a package that is not there at all."""
+    if isinstance(error, ModuleNotFoundError) and (error.name or "").split(".")[0] == package:
+        return ModelRejectedError(f"{title} is missing; {remedy}")
+    # JetPack 6 can leave this library out, though TensorRT needs it even with no DLA in use.
+    lacking = "nvidia-l4t-dla-compiler" if "libnvdla_compiler" in str(error) else "nvidia-jetpack"
+    return ModelRejectedError(
+        f"{title} is there but does not load: {error}; on a Jetson, run sudo apt install {lacking}"
+    )
+
+
 class Cuda:
     """The few CUDA calls that TensorRT needs. Every method raises ModelRejectedError."""
 
@@ -35,9 +46,8 @@ class Cuda:
         try:
             from cuda.bindings import runtime
         except ImportError as error:
-            raise ModelRejectedError(
-                "cuda-python is missing; install the release that matches this device's CUDA"
-            ) from error
+            remedy = "install the release that matches this device's CUDA"
+            raise _import_failure("cuda-python", "cuda", error, remedy) from error
         self._runtime = runtime
         properties = self.call("cudaGetDeviceProperties", 0)
         self.gpu = f"{properties.name.decode()} sm{properties.major}{properties.minor}"
@@ -81,10 +91,9 @@ class TensorRtBackend:
         """Raises ModelRejectedError unless TensorRT, cuda-python and a GPU are all there."""
         try:
             import tensorrt
-        except ImportError as error:
-            raise ModelRejectedError(
-                "TensorRT is missing; on a Jetson, make the venv with --system-site-packages"
-            ) from error
+        except (ImportError, OSError) as error:
+            remedy = "on a Jetson, make the venv with --system-site-packages"
+            raise _import_failure("TensorRT", "tensorrt", error, remedy) from error
         version = tensorrt.__version__
         if tuple(map(int, version.split(".")[:2])) < _OLDEST_VERSION:
             raise ModelRejectedError(f"TensorRT {version} is too old; JetPack 6.1 brings 10.3")

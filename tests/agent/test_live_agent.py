@@ -4,7 +4,7 @@ import sys
 import numpy as np
 
 from tests.machines import MOTOR, RATE_HZ, Machine, simulated
-from tests.processes import AgentProcess, Subscriber, wait_for
+from tests.processes import CPU_RUNTIME, AgentProcess, Subscriber, wait_for
 
 
 def test_a_trained_model_publishes_what_predict_says(site, broker, subscriber, tmp_path, gearwatch):
@@ -33,7 +33,7 @@ def test_a_growing_fault_is_caught_and_sigterm_stops_cleanly(broker, subscriber,
     )
     with AgentProcess(tmp_path, broker.url, {"pump": growing, "fan": simulated()}) as agent:
         subscriber.expect("pump/event", state="warning")
-        subscriber.expect("/status", online=True, runtime="onnxruntime-cpu")
+        subscriber.expect("/status", online=True, runtime=CPU_RUNTIME)
         assert agent.stop() == 0
     events = subscriber.payloads("pump/event")
     said = [(event["state"], event["fault"]) for event in events]

@@ -1,19 +1,29 @@
 import gc
+import platform
+import re
+import subprocess
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from agent.features.window import Features
+from agent.models.bundle import read_bundle
 from agent.models.served_model import ServedModel
-from agent.runtimes.onnx_runtime import OnnxBackend, OnnxRuntime
+from agent.runtimes import onnx_runtime
+from agent.runtimes.numpy_runtime import NumpyRuntime
+from agent.runtimes.onnx_runtime import OnnxBackend, OnnxRuntime, why_unsafe
 from agent.runtimes.selection import Accelerators
 from agent.runtimes.tensorrt_runtime import Cuda, TensorRtBackend
 from firmware_bridge.errors import InputError, ModelRejectedError
-from tests.machines import GEARBOX, RATE_HZ, RPM, Machine
-from tests.processes import wait_for
+from tests.jetson import describe_cores
+from tests.machines import GEARBOX, RATE_HZ, RPM, Machine, simulated
+from tests.processes import CPU_RUNTIME, AgentProcess, free_port, wait_for
 from tests.stand_in_gpu import StandInCuda, StandInTensorRt
+
+STORED = Path(__file__).parents[1] / "stored"
 
 
 @pytest.fixture
@@ -41,7 +51,7 @@ def windows():
 
 @pytest.mark.parametrize(
     ("version", "name"),
-    [(None, "onnxruntime-cpu"), ("10.3.0", "tensorrt-fp16"), ("11.4.0.106", "tensorrt-fp32")],
+    [(None, CPU_RUNTIME), ("10.3.0", "tensorrt-fp16"), ("11.4.0.106", "tensorrt-fp32")],
 )
 def test_the_contract(install, tmp_path, network, version, name):
     backend = OnnxBackend() if version is None else install(version) and TensorRtBackend(tmp_path)
@@ -107,13 +117,13 @@ def test_the_cpu_serves_while_an_engine_builds_and_again_if_the_gpu_fails(
         assert [o.label for o in served.predict(windows)] == ["healthy", "ball", "imbalance"]
         return served.model.runtime_name, served.reason
 
-    assert state() == ("onnxruntime-cpu", "until tensorrt is ready")
+    assert state() == (CPU_RUNTIME, "until tensorrt is ready")
     trt.may_build.set()
     wait_for(lambda: "known answers" in served.reason)
     assert state()[0] == "tensorrt-fp16"
     trt.cuda.failing = "launch"
     runtime, reason = state()
-    assert runtime == "onnxruntime-cpu"
+    assert runtime == CPU_RUNTIME
     assert "cudaErrorLaunchFailure" in reason
 
 
@@ -134,7 +144,7 @@ def test_onnx_runtime_may_not_swap_the_cpu_in_for_cuda(network):
     try:
         OnnxBackend("cuda")
     except ModelRejectedError:
-        with pytest.raises(ModelRejectedError, match="CUDA"):
+        with pytest.raises(ModelRejectedError, match=r"CUDA|cores"):
             OnnxRuntime(network.onnx, "cuda")
     else:
         pytest.skip("this ONNX Runtime has CUDA")
@@ -146,3 +156,86 @@ def test_the_real_cuda_python_has_every_call_that_the_stand_in_has():
     if runtime.cudaGetDeviceCount()[0]:
         with pytest.raises(ModelRejectedError, match="cudaGetDeviceProperties failed: cudaError"):
             Cuda()
+
+
+@pytest.mark.parametrize(
+    ("failure", "remedy"),
+    [
+        ("import tensorrt.absent", "--system-site-packages"),
+        ("raise ImportError('libnvdla_compiler.so: no such file')", "libnvdla.*l4t-dla-compiler"),
+        ("raise OSError('libcudart.so.12: no such file')", "libcudart.*nvidia-jetpack"),
+    ],
+)
+def test_tensorrts_own_import_error_is_shown(tmp_path, monkeypatch, failure, remedy):
+    (tmp_path / "tensorrt.py").write_text(failure)
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(ModelRejectedError, match=remedy):
+        TensorRtBackend(tmp_path)
+
+
+def orin_with(folder, online, version):
+    """Returns the folder that tells of its cores. Its ONNX Runtime aborts as it is imported."""
+    describe_cores(folder, online)
+    (folder / f"onnxruntime-{version}.dist-info").mkdir()
+    (folder / f"onnxruntime-{version}.dist-info/METADATA").write_text(f"Version: {version}")
+    (folder / "onnxruntime.py").write_text("import os; os.abort()")
+    return folder / "sys/devices/system/cpu"
+
+
+@pytest.mark.parametrize(
+    ("machine", "online", "version", "unsafe"),
+    [
+        ("aarch64", 8, "1.23.2", True),
+        ("aarch64", 4, "1.18.1", True),
+        ("aarch64", 12, "1.23.2", False),
+        ("aarch64", 8, "1.32.0", False),
+        ("x86_64", 8, "1.23.2", False),
+    ],
+)
+def test_where_onnx_runtime_is_unsafe(tmp_path, monkeypatch, machine, online, version, unsafe):
+    monkeypatch.setattr(onnx_runtime, "_CORES", orin_with(tmp_path, online, version))
+    monkeypatch.setattr(platform, "machine", lambda: machine)
+    monkeypatch.setattr(sys, "path", [str(tmp_path)])
+    assert bool(why_unsafe.__wrapped__()) == unsafe
+
+
+def test_with_cores_offline_doctor_runs_tensorrt_and_the_cpu(tmp_path):
+    script = f"""
+import pathlib, platform, sys, types
+from agent.runtimes import onnx_runtime
+from gearwatch.cli import main
+from tests.stand_in_gpu import StandInCuda, StandInTensorRt
+sys.path.insert(0, {str(tmp_path)!r})
+platform.machine = lambda: "aarch64"
+onnx_runtime._CORES = pathlib.Path({str(orin_with(tmp_path, 8, "1.23.2"))!r})
+sys.modules["tensorrt"] = trt = StandInTensorRt(StandInCuda(), "10.3.0")
+sys.modules["cuda.bindings"] = types.SimpleNamespace(runtime=trt.cuda)
+main(["doctor", sys.argv[1]])
+"""
+    config = AgentProcess(tmp_path, f"mqtt://127.0.0.1:{free_port()}", {"fan": simulated(0)}).config
+    report = subprocess.check_output([sys.executable, "-c", script, config], text=True)
+    assert re.search("ok   runtime tensorrt: .* in tensorrt-fp16", report)
+    assert re.search("note runtime cuda: .*only cores 0-7 of 0-11", report)
+    assert re.search("ok   runtime cpu: .* in numpy-cpu", report)
+    assert "ok   asset fan" in report
+
+
+def test_numpy_gives_the_known_answers_of_every_stored_head(built_in):
+    bundles = [built_in.bundle, *map(read_bundle, STORED.glob("*/site.gwm"))]
+    networks = [network for bundle in bundles for network in bundle.networks.values()]
+    assert len(networks) >= 5
+    for one in networks:
+        answers = NumpyRuntime(one.onnx).predict(one.known_inputs)
+        np.testing.assert_allclose(answers, one.known_outputs, rtol=1e-4, atol=1e-4)
+
+
+def test_numpy_rejects_a_damaged_graph_or_runs_it(network):
+    rng, rejected = np.random.default_rng(0), 0
+    for place in rng.integers(0, 600, 300):
+        damaged = bytearray(network.onnx)
+        damaged[place] = rng.integers(256)
+        try:
+            NumpyRuntime(bytes(damaged)).predict(network.known_inputs)
+        except ModelRejectedError:
+            rejected += 1
+    assert rejected > 100

@@ -9,7 +9,6 @@ import pytest
 
 from agent.messages.orders import PIECE_BYTES, Order, order_id
 from agent.models.model import Model
-from agent.runtimes.onnx_runtime import OnnxRuntime
 from agent.updates import deployment, updater
 from export.rollout.signing import cut_release, generate_keys, load_private_key, sign
 from tests.fleet import Device, Running, renamed_bundle
@@ -137,7 +136,7 @@ def test_non_finite_output_on_probation_is_rolled_back_with_no_window_missed(pla
         order = plant.send()
         plant.expect(order, "active")
         runtime = device.deployment.slots["pump"].active.model._runtimes["portable"]
-        runtime.predict = lambda rows: np.nan * OnnxRuntime.predict(runtime, rows)
+        runtime.predict = lambda rows: np.nan * type(runtime).predict(runtime, rows)
         assert "non-finite" in plant.expect(order, "rolled_back")["reason"]
     with plant.running() as device:
         assert device.model_name == "built-in"
