@@ -26,6 +26,10 @@ class Block:
     """Whether this is one movement of an actuator, which is judged whole, and not vibration."""
     scale: float | None = None
     """The g per unit that the source applied. With None the unit is unknown, and taken as g."""
+    filled_samples: int = 0
+    """How many of its samples were lost, and are estimates."""
+    measured_rate_hz: float | None = None
+    """How fast a sensor really sends, once that is known."""
 
     @property
     def end_sample(self) -> int:

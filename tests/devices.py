@@ -8,12 +8,16 @@ import sys
 import threading
 import tty
 from contextlib import contextmanager, suppress
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import firmware_bridge.wire
+from firmware_bridge.drivers.gap_filling import GapFiller
+from firmware_bridge.drivers.gap_finding import GapFinder
+from firmware_bridge.samples import Block
 from firmware_bridge.wire.frames import Frame, Stream
 from tests.machines import RATE_HZ
 from tests.processes import wait_for
@@ -33,6 +37,32 @@ def frames_of(counts, per_frame=256, boot_id=1, rate_hz=RATE_HZ):
 
 def encoded(counts, **options):
     return b"".join(frame.encode() for frame in frames_of(counts, **options))
+
+
+def through_lossy_link(samples, rate_hz, share, run):
+    """The blocks that are left once a share of all runs of that many samples is lost."""
+    is_kept = (np.random.default_rng(0).random(samples.shape[1] // run + 1) >= share).repeat(run)
+    is_kept = is_kept[: samples.shape[1]] | (np.arange(samples.shape[1]) < run)
+    borders = np.flatnonzero(np.diff(is_kept, prepend=False, append=False)).reshape(-1, 2).tolist()
+    ends = [0, *(stop for _, stop in borders)]
+    blocks = [
+        Block(samples[:, start:stop], rate_hz, start, start - end, scale=1)
+        for (start, stop), end in zip(borders, ends, strict=False)
+    ]
+    filler = GapFiller()
+    for _, read in groupby(blocks, lambda block: block.start_s // 0.1):
+        yield from filler.fill(list(read))
+
+
+def through_lossy_driver(samples, rate_hz, share, jitter_periods, true_hz=None):
+    """The blocks of an IIO source that is read every 20 ms, and how many scans it really lost."""
+    rng, finder, filler = np.random.default_rng(0), GapFinder(rate_hz), GapFiller()
+    kept = np.flatnonzero(rng.random(samples.shape[1]) >= share)
+    periods = np.sort(kept + rng.normal(0, jitter_periods, len(kept)))
+    times_ns = (periods * 1e9 / (true_hz or rate_hz)).astype(np.int64)
+    reads = np.array_split(np.arange(len(kept)), round(50 * len(kept) / rate_hz))
+    blocks = (filler.fill(finder.blocks(samples[:, kept[n]], times_ns[n])) for n in reads)
+    return [block for some in blocks for block in some], samples.shape[1] - len(kept)
 
 
 def compile_bridge(folder):

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from firmware_bridge.drivers.timeline import Timeline
+from firmware_bridge.drivers.timeline import Timeline, rate_problem
 from firmware_bridge.errors import GearwatchError
 from firmware_bridge.samples import Block
 from firmware_bridge.sources.source import Source
@@ -31,11 +31,12 @@ class SourceReader:
     def __init__(self, source: Source, stop: threading.Event, wake: threading.Event) -> None:
         self.problem: str | None = None
         self.lost_samples = 0
-        """Per channel, on the way here."""
+        """Per channel, on the way here, whether they were filled in or not."""
         self.shed_samples = 0
         """Per channel, because the agent could not keep up."""
         self.sample_rate_hz: float | None = None
         self.heard_at = time.monotonic()
+        """When it last gave samples that can be judged."""
         self.wanted_sample = 0
         """Waking the main thread for each block would cost more than judging the windows."""
         self._source = source
@@ -45,6 +46,7 @@ class SourceReader:
         self._queue: list[Arrival] = []
         self._queued_s = 0.0
         self._queued_since = 0.0
+        self._alert_until = 0
         self._thread = threading.Thread(target=self._run, name="source", daemon=True)
 
     def start(self) -> None:
@@ -67,30 +69,41 @@ class SourceReader:
         while not self._stop.is_set():
             try:
                 for block in self._source.blocks(self._stop):
-                    self.problem = None
-                    self._enqueue(timeline.place(block, time.monotonic()) if timeline else block)
-                    self._doze(block)
+                    self._take(timeline.place(block, time.monotonic()) if timeline else block)
                 self.problem = "the source has ended"
                 return
             except Exception as error:  # a driver's surprise must not end the monitoring either
-                if str(error) != self.problem:
-                    _log.error("%s", error, exc_info=not isinstance(error, GearwatchError))
-                self.problem = str(error)
+                self._report(str(error), is_surprise=not isinstance(error, GearwatchError))
             if timeline:
                 timeline.reopen()
             self._stop.wait(_REOPEN_S)
+
+    def _take(self, block: Block) -> None:
+        wrong_rate = rate_problem(block)
+        self._report(wrong_rate.text if wrong_rate else None)
+        self.lost_samples += block.lost_samples + block.filled_samples
+        self.sample_rate_hz = block.measured_rate_hz if wrong_rate else block.sample_rate_hz
+        if not (wrong_rate and wrong_rate.spoils_signal):
+            self._enqueue(block)
+            self._doze(block)
+
+    def _report(self, problem: str | None, is_surprise: bool = False) -> None:
+        if problem and problem != self.problem:
+            _log.error("%s", problem, exc_info=is_surprise)
+        self.problem = problem
 
     def _doze(self, block: Block) -> None:
         """Waking for every small frame costs more than all the judging, until a window is due."""
         early_s = (self.wanted_sample - block.end_sample) / block.sample_rate_hz - _ALERT_S
         buffered_s = block.duration_s * self._source.buffered_bytes / block.samples.nbytes
-        if (doze_s := min(early_s, buffered_s, _LONGEST_DOZE_S)) > 0:
+        doze_s = min(early_s, buffered_s, _LONGEST_DOZE_S)
+        # Gaps cut one read into several blocks, and a doze after each would fall behind.
+        if doze_s > 0 and block.end_sample >= self._alert_until:
+            self._alert_until = block.end_sample + round(0.9 * doze_s * block.sample_rate_hz)
             time.sleep(doze_s)
 
     def _enqueue(self, block: Block) -> None:
         arrival = Arrival(block, time.time())
-        self.lost_samples += block.lost_samples
-        self.sample_rate_hz = block.sample_rate_hz
         with self._room:
             while self._queued_s >= _QUEUED_S and not self._stop.is_set():
                 self.heard_at = time.monotonic()

@@ -3,12 +3,11 @@
 import os
 import select
 import subprocess
-import tempfile
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from threading import Event
+from threading import Event, Thread
 
 from firmware_bridge.errors import SourceError
 
@@ -19,6 +18,7 @@ KERNEL_BUFFER_BYTES = 2**15
 _POLL_MS = 200
 _READ_BYTES = 2**18
 _GATHER_S = 0.005
+_LAST_WORDS_BYTES = 500
 
 
 def read_chunks(
@@ -76,24 +76,39 @@ def opened(path: Path) -> Iterator[int]:
 @contextmanager
 def program_output(command: Sequence[str], folder: Path | None = None) -> Iterator[int]:
     """A program's standard output. If it fails, the error holds its last words."""
-    with tempfile.TemporaryFile() as complaints:
+    read_end, write_end = os.pipe()
+    complaints = _Tail(read_end)
+    try:
+        process = subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=write_end, cwd=folder
+        )
+    except OSError as error:
+        raise SourceError(f"cannot run {command[0]}: {error.strerror}") from error
+    finally:
+        os.close(write_end)
+    with process:
+        assert process.stdout is not None
         try:
-            process = subprocess.Popen(
-                command,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=complaints,
-                cwd=folder,
-            )
-        except OSError as error:
-            raise SourceError(f"cannot run {command[0]}: {error.strerror}") from error
-        with process:
-            assert process.stdout is not None
-            try:
-                yield process.stdout.fileno()
-            except SourceError as error:
-                complaints.seek(max(0, complaints.seek(0, os.SEEK_END) - 500))
-                last_words = complaints.read().decode(errors="replace").strip().splitlines()[-1:]
-                raise SourceError(": ".join([str(error), *last_words])) from error
-            finally:
-                process.kill()
+            yield process.stdout.fileno()
+        except SourceError as error:
+            raise SourceError(": ".join([str(error), *complaints.last_lines()[-1:]])) from error
+        finally:
+            process.kill()
+
+
+class _Tail:
+    """Empties a pipe until it closes, and keeps only the end, however much a program says."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._end = b""
+        self._thread = Thread(target=self._read, args=(descriptor,), name="stderr", daemon=True)
+        self._thread.start()
+
+    def _read(self, descriptor: int) -> None:
+        while chunk := os.read(descriptor, _READ_BYTES):
+            self._end = (self._end + chunk)[-_LAST_WORDS_BYTES:]
+        os.close(descriptor)
+
+    def last_lines(self) -> list[str]:
+        self._thread.join(1.0)  # a program that is ending may not have said why yet
+        return self._end.decode(errors="replace").strip().splitlines()

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from firmware_bridge.errors import InputError, SourceError
-from firmware_bridge.samples import STANDARD_GRAVITY_M_S2, Block, Floats
+from firmware_bridge.samples import STANDARD_GRAVITY_M_S2, Floats
 
 _TIMESTAMP = "in_timestamp"
 _BUFFER_S = 2.0
@@ -24,9 +23,9 @@ _TYPE = re.compile(
     r"(X(?P<repeat>\d+))?(>>(?P<shift>\d+))?",
     re.IGNORECASE,
 )
-# Time stamps are taken in an interrupt, so single ones are late by a good part of a period.
-_GAP_PERIODS = 1.75
-_SETTLING_SCANS = 8
+_DEVICE = re.compile(r"-dev\d+")
+# Sensors give their ranges in round figures, and reach a few percent more or less.
+_RANGE_TOLERANCE = 0.9
 
 
 @dataclass(frozen=True)
@@ -79,37 +78,6 @@ def scan_offsets(types: list[ElementType]) -> tuple[list[int], int]:
     return offsets, end + -end % max(element.size for element in types)
 
 
-class GapFinder:
-    """The kernel drops scans from a full buffer and says nothing; only time stamps show it."""
-
-    def __init__(self, sample_rate_hz: float) -> None:
-        self._rate_hz = sample_rate_hz
-        self._period_ns = 1e9 / sample_rate_hz
-        self._last_ns: int | None = None
-        self._position = 0
-
-    def blocks(self, samples: Floats, times_ns: NDArray[np.int64] | None) -> Iterator[Block]:
-        lost = np.zeros(samples.shape[1], int) if times_ns is None else self._lost(times_ns)
-        for start, stop in pairwise(sorted({0, *np.flatnonzero(lost).tolist(), len(lost)})):
-            self._position += int(lost[start])
-            yield Block(samples[:, start:stop], self._rate_hz, self._position, int(lost[start]))
-            self._position += stop - start
-
-    def _lost(self, times_ns: NDArray[np.int64]) -> NDArray[np.int64]:
-        """How many scans are missing before each one."""
-        before_ns = times_ns[0] - int(self._period_ns) if self._last_ns is None else self._last_ns
-        steps = np.diff(times_ns, prepend=before_ns) / self._period_ns
-        self._last_ns = int(times_ns[-1])
-        lost = np.zeros(len(steps), np.int64)
-        for at in np.flatnonzero(steps > _GAP_PERIODS):
-            # After a late interrupt, or in a burst from a FIFO, the next stamps make up the delay.
-            following = steps[at + 1 :][: max(_SETTLING_SCANS, round(steps[at]))]
-            delay = steps[at] - 1 + np.minimum(following - 1, 0).sum()
-            in_burst = at > 0 and steps[at - 1] < 0.25
-            lost[at] = 0 if in_burst else max(0, round(delay - 0.25))
-        return lost
-
-
 @dataclass(frozen=True)
 class _Element:
     kind: ElementType
@@ -124,6 +92,8 @@ class Capture:
     scan_bytes: int
     signals: list[_Element]
     timestamp: _Element | None
+    has_unit: bool
+    """Without a scale from the driver, the samples are only counts."""
 
     def decode(self, scans: bytes) -> tuple[Floats, NDArray[np.int64] | None]:
         """Samples in g as (channels, scans), and each scan's time in nanoseconds."""
@@ -149,6 +119,7 @@ class IioDevice:
             present = ", ".join(f"{folder.name} ({n})" for folder, n in names.items()) or "none"
             raise SourceError(f"{len(matches)} IIO devices are named {name}; present: {present}")
         self.folder = matches[0]
+        self._name = names.get(self.folder)
         merged = self.folder / "buffer0"
         self._buffer = merged if merged.is_dir() else self.folder / "buffer"
         self._elements = merged if merged.is_dir() else self.folder / "scan_elements"
@@ -160,13 +131,16 @@ class IioDevice:
         sample_rate_hz: float | None,
         trigger: str | None,
         mv_per_g: float | None,
+        range_g: float | None,
     ) -> Iterator[Capture]:
+        signals, trigger = self._choose(axes), self._find_trigger(trigger)
         enable = self._buffer / "enable"
         enable.write_text("0")
-        signals = self._choose(axes)
         rate_hz = self._set_rate(signals[0], sample_rate_hz)
         if trigger:
             (self.folder / "trigger/current_trigger").write_text(trigger)
+        for name in signals:
+            self._set_range(name, mv_per_g, range_g)
         # The default clock is the wall clock, whose jumps would pass for gaps.
         if (clock := self.folder / "current_timestamp_clock").exists():
             clock.write_text("monotonic")
@@ -174,7 +148,7 @@ class IioDevice:
         for name in self._present():
             (self._elements / f"{name}_en").write_text(str(int(name in enabled)))
         # Some converters change their word size with the rate, so types are read only now.
-        types = [ElementType.parse((self._elements / f"{n}_type").read_text()) for n in enabled]
+        types = list(map(self._type, enabled))
         offsets, scan_bytes = scan_offsets(types)
         places = dict(zip(enabled, zip(types, offsets, strict=True), strict=True))
         capture = Capture(
@@ -182,6 +156,7 @@ class IioDevice:
             scan_bytes,
             [_Element(*places[name], *self._calibration(name, mv_per_g)) for name in signals],
             _Element(*places[_TIMESTAMP]) if _TIMESTAMP in places else None,
+            all(self._attribute(name, "scale") for name in signals),
         )
         (self._buffer / "length").write_text(str(round(_BUFFER_S * rate_hz)))
         if (watermark := self._buffer / "watermark").exists():
@@ -206,13 +181,33 @@ class IioDevice:
             raise InputError(f"{self.folder.name} offers these axes for capture: {offered}")
         return chosen
 
+    def _type(self, channel: str) -> ElementType:
+        return ElementType.parse((self._elements / f"{channel}_type").read_text())
+
     def _attribute(self, channel: str, name: str) -> Path | None:
         """The channel's own, else that of its type, else the device's."""
-        kind = re.sub(r"^(in_[a-z]+).*", r"\1", channel)
+        # in_accel_x is of the type in_accel, and in_voltage0-voltage1 of in_voltage-voltage.
+        kind = "in_" + re.sub(r"\d", "", channel.split("_")[1])
         files = (
             self.folder / f"{prefix}{name}" for prefix in (f"{channel}_", f"{kind}_", "in_", "")
         )
         return next((file for file in files if file.exists()), None)
+
+    def _find_trigger(self, wanted: str | None) -> str | None:
+        """The kernel takes an unknown name without complaint, and detaches the working trigger."""
+        present = [file.read_text().strip() for file in self.folder.parent.glob("trigger*/name")]
+        # A driver puts its device's number in its trigger's name, and that can change at boot.
+        own_number = f"-dev{self.folder.name.removeprefix('iio:device')}"
+        if wanted is None:
+            own, current = f"{self._name}{own_number}", self.folder / "trigger/current_trigger"
+            is_unset = current.exists() and not current.read_text().strip()
+            return own if is_unset and own in present else None
+        alike = [name for name in present if _DEVICE.sub("", name) == _DEVICE.sub("", wanted)]
+        for name in (_DEVICE.sub(own_number, wanted), wanted, *(alike if len(alike) == 1 else ())):
+            if name in present:
+                return name
+        offered = ", ".join(sorted(present)) or "none"
+        raise SourceError(f"no IIO trigger is named {wanted}; present: {offered}")
 
     def _set_rate(self, channel: str, wanted_hz: float | None) -> float:
         file = self._attribute(channel, "sampling_frequency")
@@ -223,11 +218,37 @@ class IioDevice:
             raise InputError(f"{self.folder.name} does not state its rate; give sample_rate_hz")
         return rate_hz
 
+    def _set_range(self, channel: str, mv_per_g: float | None, wanted_g: float | None) -> None:
+        """The narrowest that reaches `wanted_g`. Without that, an accelerometer's widest."""
+        file, choices = (self._attribute(channel, name) for name in ("scale", "scale_available"))
+        if wanted_g is None and not (file and choices and channel.startswith("in_accel")):
+            return
+        if file is None:
+            raise InputError(f"{channel} has no scale to set; leave range_g out")
+        # Where a driver offers a span, it is written as [least step most].
+        words = (choices or file).read_text().strip()
+        scales = words.strip("[]").split()[::2] if words.startswith("[") else words.split()
+        full_scale = 2 ** (self._type(channel).bits - 1) / _units_per_g(channel, mv_per_g)
+        ranges = sorted((float(scale) * full_scale, scale) for scale in scales)
+        least_g = _RANGE_TOLERANCE * wanted_g if wanted_g else ranges[-1][0]
+        chosen = next((scale for reach_g, scale in ranges if reach_g >= least_g), None)
+        if chosen is None:
+            offered = ", ".join(f"{reach_g:.3g}" for reach_g, _ in ranges)
+            raise InputError(f"range_g is {wanted_g:g}, but the driver offers only {offered} g")
+        if float(chosen) != float(file.read_text()):
+            file.write_text(chosen)
+
     def _calibration(self, channel: str, mv_per_g: float | None) -> tuple[float, float]:
-        """The kernel's value is (raw + offset) * scale, in m/s² or in mV."""
-        per_g = STANDARD_GRAVITY_M_S2 if channel.startswith("in_accel") else mv_per_g
-        if per_g is None:
-            raise InputError(f"{channel} is a voltage; give the sensor's mv_per_g")
+        """The kernel's value is (raw + offset) * scale."""
+        per_g = _units_per_g(channel, mv_per_g)
         offset, scale = (self._attribute(channel, name) for name in ("offset", "scale"))
         zero = float(offset.read_text()) if offset else 0.0
         return zero, (float(scale.read_text()) if scale else 1.0) / per_g
+
+
+def _units_per_g(channel: str, mv_per_g: float | None) -> float:
+    """The kernel's units are m/s² and mV."""
+    per_g = STANDARD_GRAVITY_M_S2 if channel.startswith("in_accel") else mv_per_g
+    if per_g is None:
+        raise InputError(f"{channel} is a voltage; give the sensor's mv_per_g")
+    return per_g

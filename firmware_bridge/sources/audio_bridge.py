@@ -17,8 +17,9 @@ from firmware_bridge.wire.frames import MAX_PAYLOAD_BYTES, Frame, Stream
 
 _BUFFER_S = 0.5
 
-
-_NAME = re.compile(r"(?=333D|485B|633A|SDC0).{7}(?P<format>[123]).{6}(?P<digits>\d{16}(\d{4})?)")
+# ALSA cuts a card's name to this. A 485B39 loses half of its date, which is not needed.
+_LONGEST_CARD_NAME = 31
+_NAME = re.compile(r"(?=333D|485B|633A|SDC0).{7}(?P<format>[123]).{6}(?P<digits>\d+)")
 _FULL_SCALE_COUNTS = 2**23
 
 
@@ -26,7 +27,7 @@ def g_per_full_scale(name: str, mv_per_g: float | None) -> list[float]:
     """For each of the two channels. Raises InputError if the name does not settle it."""
     found = _NAME.search(name)
     width = 5 if found and found["format"] == "1" else 7
-    if found is None or len(found["digits"]) < 2 * width + 6:
+    if found is None or len(found["digits"]) < 2 * width:
         raise InputError(f"'{name}' holds no calibration; give 'scale', in g at full scale")
     sensitivities = [int(found["digits"][start : start + width]) for start in (0, width)]
     if not all(sensitivities):
@@ -39,11 +40,17 @@ def g_per_full_scale(name: str, mv_per_g: float | None) -> list[float]:
     return [_FULL_SCALE_COUNTS / counts / (mv_per_g / 1000) for counts in counts_per_volt]
 
 
+def is_named(name: str, wanted: str) -> bool:
+    """PortAudio's name is the card's, a colon and the input's. `wanted` may be the uncut card's."""
+    card, wanted = name.lower().partition(":")[0], wanted.lower()
+    return wanted in name.lower() or (":" not in wanted and card == wanted[:_LONGEST_CARD_NAME])
+
+
 def capture(source: AudioSource) -> None:
     import sounddevice
 
     inputs = [d for d in sounddevice.query_devices() if d["max_input_channels"]]
-    matches = [d for d in inputs if source.device.lower() in d["name"].lower()]
+    matches = [device for device in inputs if is_named(device["name"], source.device)]
     if len(matches) != 1:
         present = "; ".join(device["name"] for device in inputs) or "none"
         raise SourceError(

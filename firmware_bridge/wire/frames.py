@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from firmware_bridge.drivers.gap_filling import GapFiller
 from firmware_bridge.errors import SourceError
 from firmware_bridge.samples import Block, Floats
 
@@ -144,9 +145,9 @@ def _block(first: Frame, position: int, lost: int, payloads: list[bytes]) -> Blo
 
 def decode_blocks(chunks: Iterable[bytes], origin: str) -> Generator[Block, None, None]:
     """Raises SourceError if bytes keep coming but no frames do."""
-    decoder, decoded_at = BlockDecoder(), time.monotonic()
+    decoder, filler, decoded_at = BlockDecoder(), GapFiller(), time.monotonic()
     for chunk in chunks:
-        blocks = decoder.feed(chunk)
+        blocks = filler.fill(decoder.feed(chunk))
         if not blocks and time.monotonic() - decoded_at > _JUNK_PATIENCE_S:
             raise SourceError(
                 f"{origin} sends no whole frames of protocol version {VERSION}; "

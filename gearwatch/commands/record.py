@@ -11,6 +11,7 @@ from agent.live.config import AgentConfig, AssetConfig
 from agent.monitoring.windows import StrokeWindower, can_be_judged
 from agent.settings import Trigger
 from firmware_bridge.atomic_file import replacing
+from firmware_bridge.drivers.timeline import rate_problem
 from firmware_bridge.errors import InputError, SourceError
 from firmware_bridge.recordings.formats.audio import wav_writer
 from firmware_bridge.recordings.recording import Excerpt, open_recording
@@ -30,6 +31,7 @@ class _Saved:
     channels: int
     borders: list[int] = field(default_factory=lambda: [0, 0])
     """In samples: the start, each gap, and the end."""
+    filled_samples: int = 0
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -85,11 +87,13 @@ def _asset_name(config: AgentConfig, wanted: str | None) -> str:
 def _save(blocks: Iterator[Block], path: Path) -> _Saved:
     """What came before an interruption or a failure is kept."""
     last = first = next(blocks)
-    saved = _Saved(first.sample_rate_hz, len(first.samples))
+    saved = _Saved(first.sample_rate_hz, len(first.samples), filled_samples=first.filled_samples)
     with replacing(path) as file, wav_writer(file, saved.sample_rate_hz, saved.channels) as wav:
         wav.write(first.samples.T)
         try:
             for block in blocks:
+                if (wrong_rate := rate_problem(block)) and wrong_rate.spoils_signal:
+                    raise InputError(wrong_rate.text)
                 rate_change = abs(block.sample_rate_hz / first.sample_rate_hz - 1)
                 if len(block.samples) != saved.channels or rate_change > 0.1:
                     raise SourceError("the source has changed its channels or rate")
@@ -102,10 +106,15 @@ def _save(blocks: Iterator[Block], path: Path) -> _Saved:
                 ):
                     saved.borders.insert(-1, wav.frames)
                 wav.write(block.samples.T)
+                saved.filled_samples += block.filled_samples
                 last = block
         except (SourceError, KeyboardInterrupt) as error:
             logging.warning("the recording ends early: %s", error or "interrupted")
         saved.sample_rate_hz, saved.borders[-1] = last.sample_rate_hz, wav.frames
+    if wrong_rate := rate_problem(last):
+        logging.warning("%s", wrong_rate.text)
+    if saved.filled_samples:
+        logging.warning("%d samples were lost, and are estimates", saved.filled_samples)
     return saved
 
 

@@ -1,7 +1,10 @@
 import os
 import socket
 import threading
+import time
 from contextlib import ExitStack
+from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -63,14 +66,14 @@ def test_a_shared_bridge_is_awaited_lost_and_found_again_beside_a_working_asset(
     assert "sensor_fault" not in {p["state"] for p in subscriber.payloads("fan/fault")}
 
 
-def test_lost_samples_are_published(broker, subscriber, tmp_path):
+def test_lost_samples_are_published_and_cost_no_window(broker, subscriber, tmp_path):
     counts = devices.to_counts(Machine().samples(2))
     with (
         devices.iio_device(counts, tmp_path, missing=range(500, 540)) as source,
         AgentProcess(tmp_path, broker.url, {"pump": {"source": source}}),
     ):
         subscriber.expect("/status", dropped_samples=40, sample_rates_hz={"pump": RATE_HZ})
-        assert subscriber.expect("/telemetry", seq=1)["start_s"] == round(540 / RATE_HZ, 4)
+        assert subscriber.expect("/telemetry", seq=1)["start_s"] == 0
 
 
 def test_between_snapshots_a_flat_channel_shows_after_one_second(built_in):
@@ -131,3 +134,22 @@ def test_systemd_hears_of_readiness_progress_and_the_stop(broker, tmp_path):
         finally:
             assert agent.stop() == 0
         assert b"STOPPING=1" in iter(lambda: systemd.recv(99), None)
+
+
+def test_samples_at_a_misstated_rate_are_not_passed_on(monkeypatch):
+    clock, stop = SimpleNamespace(time=time.time, monotonic=time.monotonic), threading.Event()
+
+    class HalfAsFast(SensorSource):
+        def blocks(self, stop):
+            for number in range(60):
+                clock.monotonic = partial(float, number / 10)
+                yield Block(np.zeros((1, 50), np.float32), 1000, 50 * number)
+            clock.said = reader.problem
+
+    monkeypatch.setattr(source_reader, "time", clock)
+    reader = source_reader.SourceReader(HalfAsFast(), stop, threading.Event())
+    reader.start()
+    reader.join(60)
+    assert "stated as 1000 Hz, but it measures about 500 Hz" in clock.said
+    assert reader.sample_rate_hz == pytest.approx(500)
+    assert reader.heard_at < 2.5

@@ -93,9 +93,17 @@ def test_a_missing_audio_device_lists_those_present(tmp_path):
 
 
 def test_iio_time_stamps_reveal_dropped_scans(tmp_path):
-    with devices.iio_device(COUNTS, tmp_path, missing=[*range(3000, 3040), 9000]) as settings:
+    with devices.iio_device(COUNTS, tmp_path, missing=[*range(3000, 4000), 9000]) as settings:
         blocks = list(take(source_of(settings), 1.0))
-    assert [(b.first_sample, b.lost_samples) for b in blocks if b.lost_samples] == [
-        (3040, 40),
-        (9001, 1),
-    ]
+    assert [(b.first_sample, b.lost_samples) for b in blocks if b.lost_samples] == [(4000, 1000)]
+    assert sum(block.filled_samples for block in blocks) == 1
+
+
+def test_a_commands_complaints_are_not_kept_but_for_the_last():
+    script = (
+        "import os, sys; sys.stderr.write(10**6 * 'a warning\\n'); "
+        "exit(f'{os.fstat(2).st_size // 10**6} MB kept')"
+    )
+    chatty = source_of(devices.raw_settings(COUNTS) | {"command": [sys.executable, "-c", script]})
+    with pytest.raises(SourceError, match=r"closed: 0 MB kept$"):
+        next(chatty.blocks(threading.Event()))
