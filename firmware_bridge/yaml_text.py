@@ -4,6 +4,7 @@ PyYAML follows version 1.1, in which `32:48` is a number in base 60, `010` is 8 
 """
 
 import re
+from itertools import chain
 from typing import Any
 
 import yaml
@@ -19,6 +20,8 @@ _PLAIN_SCALARS = {
     "float": r"[-+]?(\.[0-9]+|[0-9][0-9_]*(\.[0-9_]*)?)([eE][-+]?[0-9]+)?",
     "merge": r"<<",
 }
+# Nested aliases multiply. This is room for thousands of assets that share their settings.
+_MOST_ALIASED_CHARACTERS = 10**6
 
 
 class _Loader(Composer, CParser, SafeConstructor, BaseResolver):
@@ -28,6 +31,25 @@ class _Loader(Composer, CParser, SafeConstructor, BaseResolver):
         CParser.__init__(self, text)
         for base in (Composer, SafeConstructor, BaseResolver):
             base.__init__(self)
+        self._sizes: dict[yaml.Node, int] = {}
+        self._aliased = 0
+
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
+        """Counts how much text each node stands for, so that a few lines cannot fill the memory."""
+        event = self.peek_event()
+        node = super().compose_node(parent, index)
+        if isinstance(event, yaml.AliasEvent):
+            # An alias inside its own anchor has no size yet, and no end.
+            self._aliased += self._sizes.get(node, _MOST_ALIASED_CHARACTERS)
+            if self._aliased >= _MOST_ALIASED_CHARACTERS:
+                line = f"line {event.start_mark.line + 1}" if event.start_mark else "its end"
+                raise ValueError(f"its aliases stand for over 1 MB of text at {line}; use fewer")
+        elif isinstance(node, yaml.ScalarNode):
+            self._sizes[node] = 2 + len(node.value)
+        else:
+            parts = chain(*node.value) if isinstance(node, yaml.MappingNode) else node.value
+            self._sizes[node] = 2 + sum(self._sizes[part] for part in parts)
+        return node
 
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
         """PyYAML would let the last of two equal keys win in silence."""

@@ -16,6 +16,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    # A closed terminal must not end the monitoring. SIG_IGN would pass on to a pipe's command.
+    signal.signal(signal.SIGHUP, lambda *_: None)
     agent = Agent(load_settings(AgentConfig, arguments.config))
     for number in (signal.SIGTERM, signal.SIGINT):
         # A handler interrupts the main thread, which may hold the very lock that `stop` takes.

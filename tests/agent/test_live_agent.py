@@ -1,3 +1,4 @@
+import signal
 import subprocess
 import sys
 
@@ -27,11 +28,15 @@ def test_a_trained_model_publishes_what_predict_says(site, broker, subscriber, t
     ]
 
 
-def test_a_growing_fault_is_caught_and_sigterm_stops_cleanly(broker, subscriber, tmp_path):
+def test_a_growing_fault_is_caught_through_a_sighup_and_sigterm_stops_cleanly(
+    broker, subscriber, tmp_path
+):
     growing = simulated(
         faults=[{"fault": "outer_race", "start_s": 8, "grow_s": 4, "severity": 0.6}]
     )
     with AgentProcess(tmp_path, broker.url, {"pump": growing, "fan": simulated()}) as agent:
+        subscriber.expect("/telemetry")
+        agent.process.send_signal(signal.SIGHUP)
         subscriber.expect("pump/event", state="warning")
         subscriber.expect("/status", online=True, runtime=CPU_RUNTIME)
         assert agent.stop() == 0
