@@ -168,3 +168,44 @@ class FlakyLink:
 
     def __exit__(self, *_):
         self.server.close()
+
+
+class StrictBroker(FlakyLink):
+    """Mosquitto behind the rules of AWS IoT Core, for clients that speak MQTT 5.
+
+    A wildcard gets no retained message. More than 8 filters in a packet, more than 50 on a
+    connection, or a message to a topic with `forbidden` in it closes the connection.
+    """
+
+    def __init__(self, broker_port, forbidden=b"\xff"):
+        self.forbidden = forbidden
+        self.breaches = 0
+        super().__init__(broker_port)
+
+    def _relay(self, source, target):
+        filters = set()
+        with suppress(OSError, IndexError), source.makefile("rb") as stream:
+            while True:
+                header = stream.read(2)
+                while header[-1] & 0x80:
+                    header += bytes([stream.read(1)[0]])
+                size = sum((byte & 0x7F) << 7 * n for n, byte in enumerate(header[1:]))
+                body = bytearray(stream.read(size))
+                if not self._allows(header[0] >> 4, body, filters):
+                    self.breaches += 1
+                    break
+                target.sendall(header + body)
+        with suppress(OSError):
+            target.shutdown(socket.SHUT_RDWR)
+
+    def _allows(self, kind, body, filters):
+        if kind == 3:
+            return self.forbidden not in body[2 : 2 + body[1]]
+        subscribing, at, count = kind == 8, 3, 0
+        while kind in (8, 10) and at < len(body):
+            name = bytes(body[at + 2 : at + 2 + body[at + 1]])
+            at, count = at + 2 + len(name) + subscribing, count + 1
+            (filters.add if subscribing else filters.discard)(name)
+            if subscribing and b"+" in name:
+                body[at - 1] |= 0x20  # the option that asks for no retained messages
+        return count <= 8 and len(filters) <= 50

@@ -9,10 +9,14 @@ import time
 from agent.captures.recorder import CapturedWindows
 from agent.captures.store import CaptureStore
 from agent.delivery.outbox import Outbox
-from agent.messages.asset import PIECE_BYTES, Capture, Waveform
+from agent.messages.asset import MAX_CAPTURE_BYTES, PIECE_BYTES, Capture, Waveform
 from firmware_bridge.errors import InputError, OrderRefusedError
 
 _log = logging.getLogger(__name__)
+
+# Base64 adds a third, and the messages and the outbox's pages a little more.
+_QUEUED_PER_BYTE = 1.45
+LARGEST_QUEUED_BYTES = round(_QUEUED_PER_BYTE * MAX_CAPTURE_BYTES)
 
 
 class CaptureSender:
@@ -51,9 +55,15 @@ class CaptureSender:
             self._store.add(description, wav)
             self.problem = None
         except InputError as error:
-            _log.error("%s", error)
-            self.problem = str(error)
-        self._send(description, wav)
+            self._report(error)
+        try:
+            self._send(description, wav)
+        except InputError as error:
+            self._report(error)
+
+    def _report(self, error: InputError) -> None:
+        _log.error("%s", error)
+        self.problem = str(error)
 
     def send_again(self, identifier: str, order_id: str) -> None:
         """Raises InputError or OrderRefusedError."""
@@ -66,6 +76,11 @@ class CaptureSender:
         self._send(capture.model_copy(update={"device": self._device, "order": order_id}), wav)
 
     def _send(self, capture: Capture, wav: bytes) -> None:
+        if (size := _QUEUED_PER_BYTE * len(wav)) > self._outbox.limit_bytes:
+            raise InputError(
+                f"capture {capture.id} is not sent, since it needs {size / 1e6:.3g} MB of the "
+                "outbox; raise outbox_mb, and fetch it with gearwatch capture --id"
+            )
         header = {"time": time.time(), "device": capture.device, "asset": capture.asset}
         for number in range(capture.pieces):
             data = base64.b64encode(wav[number * PIECE_BYTES : (number + 1) * PIECE_BYTES]).decode()

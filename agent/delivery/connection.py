@@ -8,7 +8,7 @@ import selectors
 import socket
 import ssl
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -28,6 +28,10 @@ from agent.messages.kinds import parse
 _MOST_IN_FLIGHT = 10
 _PACKET_OVERHEAD_BYTES = 16
 _CONNECT_TIMEOUT_S = 5.0
+# AWS IoT Core takes no more in one packet.
+_MOST_FILTERS = 8
+
+TOO_LARGE = "Packet too large"
 
 
 class ProtocolRefusedError(ConnectionError):
@@ -71,10 +75,9 @@ class Connection:
     ) -> None:
         """`on_answer` gets each sent message, with the broker's reason if it refused it."""
         self.accepted = False
-        self.subscribed = not identity.subscriptions
         self.refused_subscriptions: list[str] = []
         self._identity = identity
-        self._first_subscription: int | None = None
+        self._awaited_subscriptions: dict[int, list[str]] = {}
         self._further_topics: frozenset[str] = frozenset()
         self._on_answer = on_answer
         self._in_flight: dict[int, Outgoing] = {}
@@ -112,30 +115,38 @@ class Connection:
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
     @property
+    def subscribed(self) -> bool:
+        return self.accepted and not self._awaited_subscriptions
+
+    @property
+    def unanswered(self) -> list[Outgoing]:
+        return list(self._in_flight.values())
+
+    @property
     def has_room(self) -> bool:
-        return self.accepted and len(self._in_flight) < self._most_in_flight
+        return self.subscribed and len(self._in_flight) < self._most_in_flight
 
     @property
     def is_idle(self) -> bool:
-        return self.accepted and not self._in_flight
+        return self.subscribed and not self._in_flight
 
     def send(self, message: Outgoing) -> None:
         size = len(message.topic.encode()) + len(message.payload) + _PACKET_OVERHEAD_BYTES
         if size > self._largest_packet:
-            self._on_answer(message, "Packet too large")
+            self._on_answer(message, TOO_LARGE)
             return
         if not self._in_flight:
             self._heard_at = time.monotonic()
         sent = self._client.publish(message.topic, message.payload, 1, message.retained)
-        self._check(sent.rc)
         self._in_flight[sent.mid] = message
+        self._check(sent.rc)
 
     def also_subscribe(self, topics: frozenset[str]) -> None:
         """Make these the only subscriptions beside the identity's."""
-        if added := sorted(topics - self._further_topics):
-            self._check(self._client.subscribe([(topic, 1) for topic in added])[0])
-        if removed := sorted(self._further_topics - topics):
+        for removed in _in_packets(sorted(self._further_topics - topics)):
             self._check(self._client.unsubscribe(removed)[0])
+        for added in _in_packets(sorted(topics - self._further_topics)):
+            self._check(self._client.subscribe([(topic, 1) for topic in added])[0])
         self._further_topics = topics
 
     def exchange(self, wake: socket.socket, timeout_s: float) -> None:
@@ -179,9 +190,9 @@ class Connection:
         limit = getattr(properties, "ReceiveMaximum", _MOST_IN_FLIGHT)
         self._most_in_flight = min(_MOST_IN_FLIGHT, limit)
         self._largest_packet = getattr(properties, "MaximumPacketSize", self._largest_packet)
-        if self._identity.subscriptions:
-            topics = [(topic, self._options(topic)) for topic in self._identity.subscriptions]
-            self._first_subscription = self._client.subscribe(topics)[1]
+        for topics in _in_packets(self._identity.subscriptions):
+            _, mid = self._client.subscribe([(topic, self._options(topic)) for topic in topics])
+            self._awaited_subscriptions[mid or 0] = topics
 
     def _options(self, topic: str) -> Any:
         if self._is_version_5 and topic in self._identity.news_only:
@@ -189,16 +200,17 @@ class Connection:
         return 1
 
     def _subscribed(self, _c: Any, _u: Any, mid: int, reasons: list[ReasonCode], _p: Any) -> None:
-        if mid != self._first_subscription:
-            return
-        answers = zip(self._identity.subscriptions, reasons, strict=False)
-        self.refused_subscriptions = [topic for topic, reason in answers if reason.is_failure]
-        self.subscribed = True
+        answers = zip(self._awaited_subscriptions.pop(mid, ()), reasons, strict=False)
+        self.refused_subscriptions += [topic for topic, reason in answers if reason.is_failure]
 
     def _answered(self, _c: Any, _u: Any, mid: int, reason: ReasonCode, _p: Any) -> None:
         self._heard_at = time.monotonic()
         if message := self._in_flight.pop(mid, None):
             self._on_answer(message, str(reason) if reason.is_failure else None)
+
+
+def _in_packets(topics: Sequence[str]) -> list[list[str]]:
+    return [list(topics[n : n + _MOST_FILTERS]) for n in range(0, len(topics), _MOST_FILTERS)]
 
 
 def _wide_window() -> Properties:

@@ -7,20 +7,24 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 
 from paho.mqtt.enums import MQTTProtocolVersion
 
 from agent.delivery.connection import Connection, Identity, Incoming, ProtocolRefusedError
 from agent.delivery.message_store import Outgoing
 from agent.delivery.outbox import Outbox
+from agent.delivery.refusals import Refusals
 from agent.delivery.settings import MqttSettings
 from firmware_bridge.errors import InputError
 
 _log = logging.getLogger(__name__)
 
 _RETRY_S = (0.25, 10.0)
-_REFUSED_RETRY_S = 60.0
 _IDLE_S = 0.5
+# Two clients of one name throw each other out at least this often, however far they back off.
+_OUSTINGS = 3
+_OUSTINGS_WITHIN_S = 90.0
 
 _CONNECT_S = 10.0
 _QUEUED_MESSAGES = 2000
@@ -41,14 +45,16 @@ class BrokerLink:
         self.ready = threading.Event()
         """Set while connected and subscribed."""
         self.problem: str | None = None
-        self.refused_topics: dict[str, str] = {}
+        self.connections = 0
+        """How often it has become ready."""
         self._settings = settings
         self._identity = identity
         self._on_message = on_message
         old = settings.protocol == "3.1.1"
         self._version = MQTTProtocolVersion.MQTTv311 if old else MQTTProtocolVersion.MQTTv5
-        self._blocked: set[str] = set()
-        self._unblock_at = 0.0
+        self._refusals = Refusals()
+        self._refused_subscriptions: dict[str, str] = {}
+        self._ousted_at: tuple[float, ...] = ()
         self._further_topics: frozenset[str] = frozenset()
         self._wake_reader, self._wake_writer = socket.socketpair()
         self._wake_writer.setblocking(False)
@@ -62,6 +68,17 @@ class BrokerLink:
     @property
     def is_alive(self) -> bool:
         return self._thread.is_alive()
+
+    @property
+    def refused_topics(self) -> dict[str, str]:
+        """With the reasons. The pieces of a file are listed as one."""
+        return self._refused_subscriptions | self._refusals.reasons
+
+    @property
+    def keeps_being_ousted(self) -> bool:
+        """Whether a broker that is there all the time keeps closing the connection."""
+        recent = [at for at in self._ousted_at if time.monotonic() - at < _OUSTINGS_WITHIN_S]
+        return len(recent) >= _OUSTINGS
 
     def also_subscribe(self, topics: set[str]) -> None:
         """In place of those asked for before."""
@@ -96,18 +113,25 @@ class BrokerLink:
         while not self._closing.is_set():
             started_at = time.monotonic()
             try:
-                self._serve()
+                while not self._serve():
+                    pass
+                return
             except Exception as error:  # whatever went wrong, a new connection may mend it
+                was_ready = self.ready.is_set()
                 self.ready.clear()
                 old = MQTTProtocolVersion.MQTTv311
                 may_step_down = self._settings.protocol == "auto" and self._version != old
                 if may_step_down and isinstance(error, ProtocolRefusedError):
                     self._version = old
                     continue
+                is_ousted = was_ready and not isinstance(error, TimeoutError)
+                times = (*self._ousted_at, time.monotonic())
+                self._ousted_at = times[-_OUSTINGS:] if is_ousted else ()
                 problem = f"no connection to {self._settings.url}: {error}"
                 if problem != self.problem:
                     _log.warning("%s", problem)
                 self.problem = problem
+                self._refusals.retry()  # it may be restarting with other limits
             if time.monotonic() - started_at > _RETRY_S[1]:
                 delay_s = _RETRY_S[0]
             self._closing.wait(delay_s)
@@ -124,60 +148,79 @@ class BrokerLink:
         finally:
             probe.close(cleanly=probe.accepted)
 
-    def _serve(self) -> None:
+    def _serve(self) -> bool:
+        """Use one connection. Returns whether the link has closed, and needs no other."""
         if self._identity.follows_fleet and self._version == MQTTProtocolVersion.MQTTv5:
             self._require_version()
+        in_trial, is_drained, is_settled = self._refusals.wants_trial, False, False
+        identity = replace(self._identity, will=None) if in_trial else self._identity
         connection = Connection(
-            self._settings, self._identity, self._version, self._answered, self._on_message
+            self._settings, identity, self._version, self._answered, self._on_message
         )
-        drained = False
         try:
-            self._retry_everything()
-            while not (self._closing.is_set() and (drained or time.monotonic() > self._close_by)):
-                skipping = connection.has_room and self.outbox.has_unread
-                connection.exchange(self._wake_reader, 0 if skipping else _IDLE_S)
-                self._note_progress(connection)
-                closing = self._closing.is_set()
-                while connection.has_room and (message := self.outbox.take(self._blocked)):
-                    connection.send(message)
-                drained = closing and connection.is_idle and not self.outbox.has_unread
+            self.outbox.rewind()
+            is_drained = self._empty_outbox(connection, in_trial)
+            is_settled = connection.is_idle
+        except Exception:  # paho raises what it likes for an answer that it does not expect
+            self._refusals.note_closing(connection.unanswered, in_trial)
+            if not (in_trial and connection.unanswered):
+                raise
+            self._closing.wait(_RETRY_S[0])
         finally:
-            connection.close(cleanly=drained)
+            connection.close(cleanly=is_drained or (is_settled and not self._is_out_of_time))
+        self.ready.clear()
+        return is_drained or self._is_out_of_time
+
+    @property
+    def _is_out_of_time(self) -> bool:
+        return self._closing.is_set() and time.monotonic() > self._close_by
+
+    def _empty_outbox(self, connection: Connection, in_trial: bool) -> bool:
+        """Until a trial is to begin or end, or the link closes. True if that has left nothing."""
+        refusals, outbox = self._refusals, self.outbox
+        while not self._is_out_of_time:
+            skipping = connection.is_idle if in_trial else connection.has_room
+            connection.exchange(self._wake_reader, 0 if skipping and outbox.has_unread else _IDLE_S)
+            self._note_progress(connection)
+            if connection.is_idle and refusals.retry_is_due:
+                refusals.retry()
+                outbox.rewind()
+            # Whether it closes is read first, since the last messages are put before that is set.
+            closing = self._closing.is_set()
+            while refusals.wants_trial == in_trial:
+                has_room = connection.is_idle if in_trial else connection.has_room
+                if not (has_room and (message := outbox.take(refusals))):
+                    break
+                if in_trial or refusals.is_safe(message):
+                    connection.send(message)
+            if not connection.is_idle:
+                continue
+            if refusals.wants_trial != in_trial:
+                return False
+            if not outbox.has_unread:
+                refusals.note_all_sent()
+                if closing or in_trial:
+                    return closing
+        return False
 
     def _note_progress(self, connection: Connection) -> None:
-        if connection.accepted and connection.subscribed and not self.ready.is_set():
+        if connection.subscribed and not self.ready.is_set():
             self.problem = None
-            for topic in connection.refused_subscriptions:
-                self._report_refusal(topic, "subscription refused")
+            refused = connection.refused_subscriptions
+            for topic in set(refused) - self._refused_subscriptions.keys():
+                _log.error("the broker refuses a subscription to %s", topic)
+            self._refused_subscriptions = dict.fromkeys(refused, "subscription refused")
             _log.debug("connected to %s", self._settings.url)
+            self.connections += 1
             self.ready.set()
         if connection.accepted:
             connection.also_subscribe(self._further_topics)
-        if self._blocked and connection.is_idle and time.monotonic() > self._unblock_at:
-            self._retry_everything()
-
-    def _retry_everything(self) -> None:
-        self._blocked.clear()
-        self.outbox.rewind()
 
     def _answered(self, message: Outgoing, refusal: str | None) -> None:
+        """A refused message stays in the outbox."""
         if refusal is None:
             self.outbox.acknowledge(message)
-            if message.topic in self.refused_topics:
-                refused = self.refused_topics.items()
-                self.refused_topics = {t: reason for t, reason in refused if t != message.topic}
-            return
-        # The message stays in the outbox, and its topic waits so that its order holds.
-        if not self._blocked:
-            self._unblock_at = time.monotonic() + _REFUSED_RETRY_S
-        self._blocked.add(message.topic)
-        self._report_refusal(message.topic, refusal)
-
-    def _report_refusal(self, topic: str, reason: str) -> None:
-        if topic not in self.refused_topics:
-            _log.error("the broker refuses %s: %s", topic, reason)
-        # Replaced and never changed, so that other threads can read it without a lock.
-        self.refused_topics = self.refused_topics | {topic: reason}
+        self._refusals.note_answer(message, refusal)
 
 
 class BrokerClient:

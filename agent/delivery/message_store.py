@@ -30,6 +30,11 @@ class Outgoing:
     number: int = 0
 
     @property
+    def key(self) -> tuple[str, int]:
+        """The same for a message that is read again, and for a newer state."""
+        return self.topic, self.number
+
+    @property
     def retained(self) -> bool:
         return self.lane in (None, Lane.CAPTURES)
 

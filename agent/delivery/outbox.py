@@ -41,7 +41,7 @@ class Outbox:
         self.problem: str | None = None
         """What is wrong with the disk or was wrong with the file, for `status`."""
         self._path = path
-        self._limit_bytes = limit_bytes
+        self.limit_bytes = limit_bytes
         self._lock = threading.RLock()
         self._store: MessageStore | None = None
         self._retry_at = 0.0
@@ -113,11 +113,11 @@ class Outbox:
                 except sqlite3.Error as error:
                     self._fail(error)
 
-    def take(self, blocked_topics: Container[str]) -> Outgoing | None:
+    def take(self, held_back: Container[Outgoing]) -> Outgoing | None:
         """The next message to send: current states, then each lane in turn."""
         with self._lock:
             for topic in self._unsent_states:
-                if topic not in blocked_topics:
+                if self._states[topic] not in held_back:
                     del self._unsent_states[topic]
                     return self._states[topic]
             for lane in Lane:
@@ -126,7 +126,7 @@ class Outbox:
                 while ahead:
                     message = ahead.pop()
                     acknowledged = message.number in self._acknowledged[lane]
-                    if not acknowledged and message.topic not in blocked_topics:
+                    if not acknowledged and message not in held_back:
                         return message
             return None
 
@@ -184,7 +184,7 @@ class Outbox:
                 counters[_BACKLOG] -= store.remove(lane, self._acknowledged[lane])
                 store.add(lane, self._unsaved[lane].values())
                 counters[_BACKLOG] += len(self._unsaved[lane])
-            dropped = store.shrink_to(self._limit_bytes)
+            dropped = store.shrink_to(self.limit_bytes)
             counters.update({_DROPPED: dropped, _BACKLOG: -dropped})
             store.set_counters(dict(counters.items() - self._saved_counters.items()))
         self._counters, self._saved_counters = counters, dict(counters)

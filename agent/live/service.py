@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
 
-from agent.captures.sender import CaptureSender
+from agent.captures.sender import LARGEST_QUEUED_BYTES, CaptureSender
 from agent.captures.store import CaptureStore
 from agent.delivery.connection import Identity, Incoming
 from agent.delivery.link import BrokerLink
@@ -29,6 +29,12 @@ _CAPTURING_S = 0.03
 _WINDOWS_A_BATCH = 16
 
 
+def outbox_limit_bytes(config: AgentConfig) -> int:
+    """By default, there is room beside the telemetry for every asset to be captured at once."""
+    captures = 0 if config.outbox_mb else len(config.assets)
+    return config.outbox_bytes + captures * LARGEST_QUEUED_BYTES
+
+
 class Agent:
     def __init__(self, config: AgentConfig) -> None:
         """Raises GearwatchError for whatever is wrong that running longer would not mend."""
@@ -38,7 +44,7 @@ class Agent:
             asset.check_source()
         accelerators = Accelerators.choose(config.runtime, config.state_dir)
         self._folder = folder = StateFolder(config.state_dir)
-        outbox = Outbox(config.state_dir / "outbox.db", config.outbox_bytes)
+        outbox = Outbox(config.state_dir / "outbox.db", outbox_limit_bytes(config))
         reporter = Reporter(device, config.updates.groups, outbox)
         models = {name: asset.model for name, asset in config.assets.items()}
         self._deployment = Deployment(models, config.updates, accelerators, folder, reporter)

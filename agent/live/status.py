@@ -1,5 +1,6 @@
 """Reporting on the agent itself: its `status` topic, and systemd's watchdog."""
 
+import logging
 import os
 import socket
 import time
@@ -13,7 +14,11 @@ from agent.messages.device import Status
 from agent.state_folder import StateFolder
 from agent.updates.deployment import Deployment
 
+_log = logging.getLogger(__name__)
+
 _PING_EVERY_S = 1.0
+_REFUSALS_LISTED = 8
+_CUT = "the broker refuses the full status; check its limit on size"
 
 
 class StatusPublisher:
@@ -32,6 +37,7 @@ class StatusPublisher:
         self._folder = folder
         self._version = version("gearwatch")
         self._shown: object = None
+        self._problems: list[str] = []
         self._sent_at = time.monotonic()
         self._cpu_s = time.process_time()
 
@@ -42,7 +48,7 @@ class StatusPublisher:
             *self._folder.problems.values(),
             *filter(None, [outbox.problem, capture_problem]),
         ]
-        problems += [f"{name}: {reason}" for name, reason in self._link.refused_topics.items()]
+        problems += self._broker_problems()
         served = {name: slot.active for name, slot in self._deployment.slots.items()}
         models = {name: one.model.id for name, one in served.items()}
         runtimes = sorted({one.model.runtime_name for one in served.values()})
@@ -69,8 +75,26 @@ class StatusPublisher:
             backlog=outbox.backlog,
             dropped_messages=outbox.dropped,
         )
-        self._shown, self._sent_at, self._cpu_s = shown, now, cpu_s
+        self._shown, self._problems, self._sent_at, self._cpu_s = shown, problems, now, cpu_s
+        if status.topic in self._link.refused_topics:
+            # It may be too large for the broker, and the will must not be its last word.
+            brief = [f"{status.topic}: {_CUT}"]
+            status = Status(time=status.time, device=self._device, online=True, problems=brief)
         outbox.send(status)
+
+    def _broker_problems(self) -> list[str]:
+        refused = [f"{name}: {reason}" for name, reason in self._link.refused_topics.items()]
+        if len(refused) > _REFUSALS_LISTED:
+            refused[_REFUSALS_LISTED:] = [f"{len(refused) - _REFUSALS_LISTED} more refused topics"]
+        if not self._link.keeps_being_ousted:
+            return refused
+        clash = (
+            "the broker keeps closing the connection, as it does if another agent is also named "
+            f"{self._device}; their verdicts then overwrite each other, so give each its own name"
+        )
+        if clash not in self._problems:
+            _log.error("%s", clash)
+        return [*refused, clash]
 
 
 class Watchdog:

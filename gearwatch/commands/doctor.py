@@ -17,6 +17,7 @@ import numpy as np
 from agent.delivery.link import connected
 from agent.delivery.message_store import Lane
 from agent.live.config import AgentConfig, AssetConfig
+from agent.live.service import outbox_limit_bytes
 from agent.messages.base import rfc3339
 from agent.messages.device import doctor_topic
 from agent.messages.orders import order_topics
@@ -25,13 +26,18 @@ from agent.models.model import Model
 from agent.monitoring.monitor import Monitor
 from agent.runtimes.selection import ACCELERATORS, start_backend
 from agent.updates.verification import load_public_key
+from firmware_bridge.drivers.timeline import FASTEST_SENSOR, rate_problem, roughly
 from firmware_bridge.errors import GearwatchError, InputError, SourceError
+from firmware_bridge.samples import Block
 from firmware_bridge.settings import load_settings
+from firmware_bridge.sources.source import Source
 from gearwatch.sampling import take
 from gearwatch.terminal import console, plain
 
 _SAMPLE_S = 3.0
-_ANSWER_S = 3.0
+_LONGEST_SAMPLE_S = 30.0
+_ANSWER_S = 10.0
+_LARGEST_MESSAGE_BYTES = 63_000
 _TIMED_RUNS = 50
 
 
@@ -71,8 +77,9 @@ def _check_disk(config: AgentConfig) -> str:
         raise InputError(f"cannot write to {folder}; change its owner, or state_dir")
     outbox = state_dir / "outbox.db"
     free = shutil.disk_usage(folder).free + (outbox.stat().st_size if outbox.exists() else 0)
-    room = f"{free / 1e6:,.0f} MB free, and the outbox may need {config.outbox_bytes / 1e6:,.0f} MB"
-    if free < config.outbox_bytes:
+    needed = outbox_limit_bytes(config)
+    room = f"{free / 1e6:,.0f} MB free, and the outbox may need {needed / 1e6:,.0f} MB"
+    if free < needed:
         raise InputError(f"{room}; free some, or lower outbox_mb or the telemetry rate")
     return room
 
@@ -103,14 +110,17 @@ def _check_broker(config: AgentConfig) -> str:
         config.mqtt, tuple(order_topics(config.device, config.updates.groups))
     ) as client:
         link = client.link
-        link.outbox.put(Lane.EVENTS, doctor_topic(config.device), b"{}")
+        link.outbox.put(
+            Lane.EVENTS, doctor_topic(config.device), b"{}".ljust(_LARGEST_MESSAGE_BYTES)
+        )
         link.flush()
         deadline = time.monotonic() + _ANSWER_S
         while link.outbox.backlog and not link.refused_topics and time.monotonic() < deadline:
             time.sleep(0.02)
         if link.refused_topics or link.outbox.backlog:
             refusals = ", ".join(f"{name} ({why})" for name, why in link.refused_topics.items())
-            raise InputError(f"it does not take {refusals or 'messages'}; check its ACL")
+            remedy = "check its ACL, and that it allows messages of 64 kB"
+            raise InputError(f"it does not take {refusals or 'messages'}; {remedy}")
     return f"{config.mqtt.url} takes this device's messages"
 
 
@@ -125,17 +135,37 @@ def _check_runtime(config: AgentConfig, name: str) -> str:
     return f"known answers hold; {', '.join(timings)}"
 
 
+def _sample(source: Source) -> list[Block]:
+    """A few seconds, and of a sensor as many more as it takes to measure its rate."""
+    blocks, signal_s, started_at = [], 0.0, 0.0
+    for block in take(source, _LONGEST_SAMPLE_S if source.is_sensor else _SAMPLE_S):
+        blocks.append(block)
+        signal_s, started_at = signal_s + block.duration_s, started_at or time.monotonic()
+        is_recording = signal_s > FASTEST_SENSOR * (time.monotonic() - started_at)
+        if round(signal_s, 6) >= _SAMPLE_S and (block.measured_rate_hz or is_recording):
+            break
+    return blocks
+
+
 def _check_signal(asset: AssetConfig) -> str:
     try:
-        blocks = list(take(asset.source, _SAMPLE_S))
+        blocks = _sample(asset.source)
     except SourceError as error:
         raise SourceError(
             f"{error}; check its cable and power, and that no agent holds it"
         ) from error
+    if wrong_rate := rate_problem(blocks[-1]):
+        raise InputError(wrong_rate.text)
     if lost := sum(block.lost_samples for block in blocks):
         raise SourceError(f"{lost} samples were lost; lower the rate, or use a faster link")
     channels, rate_hz = len(blocks[0].samples), blocks[0].sample_rate_hz
     found = f"{channels} channel(s) at {rate_hz:g} Hz"
+    if measured_hz := blocks[-1].measured_rate_hz:
+        found += f" (measured: {roughly(measured_hz)})"
+    elif asset.source.is_sensor:
+        found += " (a rate that is not confirmed: the samples came too fast or unevenly)"
+    if filled := sum(block.filled_samples for block in blocks):
+        found += f", {filled} samples lost and filled in"
     for result in Monitor(asset, Model.load(asset.model)).run(blocks):
         if problem := result.window.sensor_problem:
             raise SourceError(f"{problem}; check the sensor, its cable and its range")

@@ -1,13 +1,19 @@
 import json
 from pathlib import Path
+from unittest.mock import Mock
 
 import jsonschema
 import numpy as np
 import pytest
 import soundfile
 
-from agent.captures.recorder import CaptureSettings, Recorder
+from agent.captures.recorder import CapturedWindows, CaptureSettings, Recorder
+from agent.captures.sender import CaptureSender
 from agent.captures.store import CaptureStore
+from agent.delivery.outbox import Outbox
+from agent.live.config import AgentConfig
+from agent.live.service import outbox_limit_bytes
+from agent.messages.asset import MAX_CAPTURE_BYTES, CaptureCause
 from agent.messages.kinds import KINDS, json_schema
 from firmware_bridge.errors import InputError
 from firmware_bridge.samples import Block
@@ -143,3 +149,18 @@ def test_all_that_the_agent_sends_fits_its_schema(broker, subscriber, key, tmp_p
     for payload in sent:
         validators[payload["schema"]].validate(payload)
     assert {payload["schema"] for payload in sent} == set(validators)
+
+
+def test_the_largest_capture_fits_the_default_outbox_and_a_smaller_outbox_is_reported(tmp_path):
+    asset = simulated() | {"telemetry_every_s": 600}
+    cause = CaptureCause(**vars(capture_at(0)))
+    window = Block(np.zeros((8, MAX_CAPTURE_BYTES // 32), np.float32), 51_200)
+    outcomes = []
+    for outbox_mb in (None, 10):
+        config = AgentConfig(device="line3", assets={"pump": asset}, outbox_mb=outbox_mb)
+        outbox = Outbox(None, outbox_limit_bytes(config))
+        sender = CaptureSender("line3", Mock(CaptureStore), outbox)
+        sender.keep_and_send("pump", CapturedWindows(cause, [window], 100.0))
+        outbox.commit()
+        outcomes.append((outbox.backlog, outbox.dropped, "raise outbox_mb" in str(sender.problem)))
+    assert outcomes == [(535, 0, False), (0, 0, True)]

@@ -8,6 +8,7 @@ import pytest
 from agent.delivery import outbox as outbox_module
 from agent.delivery.message_store import Lane
 from agent.delivery.outbox import Outbox
+from agent.delivery.refusals import Refusals
 from firmware_bridge.errors import InputError
 
 
@@ -83,7 +84,9 @@ def test_a_blocked_topic_holds_up_no_other_and_is_kept():
     fill(outbox, Lane.EVENTS, range(500))
     outbox.put(Lane.EVENTS, "other", b"1")
     outbox.commit()
-    assert drain(outbox, blocked={"events"}) == [("other", 1)]
+    refusals = Refusals()
+    refusals.note_answer(outbox.take(()), "Not authorized")
+    assert drain(outbox, refusals) == [("other", 1)]
     outbox.rewind()
     assert drain(outbox) == [("events", n) for n in range(500)]
 

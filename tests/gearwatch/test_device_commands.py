@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 
 from agent.live.config import AgentConfig
@@ -43,7 +45,8 @@ def test_doctor_says_how_to_mend_each_failure(tmp_path, gearwatch):
 
 
 def record(gearwatch, folder, source, *options):
-    config = AgentProcess(folder, "mqtt://127.0.0.1", {"pump": MOTOR | {"source": source}}).config
+    url = f"mqtt://127.0.0.1:{free_port()}"
+    config = AgentProcess(folder, url, {"pump": MOTOR | {"source": source}}).config
     return gearwatch("record", config, "-o", folder / "a.wav", "--seconds", 3, *options)
 
 
@@ -60,7 +63,23 @@ def test_record_adds_to_a_table_as_the_user_keeps_it(tmp_path, gearwatch):
 
 
 def test_a_gap_splits_the_recording_into_rows(tmp_path, gearwatch):
-    with devices.iio_device(COUNTS, tmp_path, missing=range(RATE_HZ, RATE_HZ + 50)) as source:
+    with devices.iio_device(COUNTS, tmp_path, missing=range(RATE_HZ, RATE_HZ + 500)) as source:
         record(gearwatch, tmp_path, source)
     rows = read_table(tmp_path / "data.csv")
     assert [(row.entry.start_s, row.entry.end_s) for row in rows] == [(0, 1), (1, 3)]
+
+
+def test_doctor_and_record_refuse_a_misstated_rate(tmp_path, gearwatch):
+    script = (
+        "import os, sys, time\n"
+        "start = time.time()\n"
+        "for n in range(10**4):\n"
+        "    time.sleep(max(0, start + n / 100 - time.time()))\n"
+        "    os.write(1, os.urandom(256))"
+    )
+    source = {"type": "pipe", "format": "int16", "sample_rate_hz": 3200}
+    source["command"] = [sys.executable, "-c", script]
+    refusal = record(gearwatch, tmp_path, source, "--seconds", 100)
+    assert "stated as 3200 Hz, but it measures about 1" in refusal.err
+    assert not (tmp_path / "a.wav").exists()
+    assert "FAIL asset pump: the sample rate is" in gearwatch("doctor", tmp_path / "agent.yaml").out
