@@ -83,5 +83,6 @@ class Update(Message):
     session: str
     groups: list[str]
     last_number: int
+    uptime_s: Omitted[Annotated[float, rounded_to(3)]] = None
     assets: dict[str, Deployed]
     orders: dict[str, LatestStep]

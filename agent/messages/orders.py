@@ -1,8 +1,8 @@
 """An order as it travels: an Ed25519 signature, then the JSON that it signs."""
 
 import hashlib
-from collections.abc import Iterable
-from typing import Annotated, Literal
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field, PositiveInt, model_validator
 
@@ -15,6 +15,8 @@ MAX_ORDER_BYTES = 63_000
 LONGEST_MUTE_S = 30 * 86_400
 SIGNING_CONTEXT = b"gearwatch order 1\n"
 """Signed along with the JSON, so that nothing else that a key has signed can pass for an order."""
+
+_WAITING = "waiting"
 
 Action = Literal[
     "activate", "shadow", "rollback", "repaired", "accept", "acknowledge", "mute", "capture"
@@ -38,6 +40,8 @@ class Order(Settings):
     release: Release | None = None
     session: str | None = None
     """Binds a command to one run of the agent, so that it cannot be held back and sent later."""
+    expires_at_uptime_s: float | None = None
+    """When its sender gives up waiting, by the agent's own `uptime_s`. No wall clock is needed."""
     mute_s: float = Field(default=0.0, ge=0, le=LONGEST_MUTE_S)
     note: str | None = Field(default=None, max_length=500)
     to_model: str | None = None
@@ -62,22 +66,58 @@ class Order(Settings):
         return "model" if self.brings_model or self.action == "rollback" else self.action
 
     @property
+    def inbox(self) -> "Inbox":
+        return Inbox.of(self.group, *self.devices[:1])
+
+    @property
     def topic(self) -> str:
-        inbox = _inbox("group", self.group) if self.group else _inbox("device", self.devices[0])
-        if self.release is None:
-            return f"{inbox}/command"
-        # Releases for different assets wait side by side.
-        assets = hashlib.sha256(" ".join(sorted(self.assets)).encode()).hexdigest()[:8]
-        return f"{inbox}/release-{assets if self.assets else 'all'}"
+        return self.inbox.release(self.assets) if self.release else self.inbox.command
 
 
-def _inbox(kind: Literal["device", "group"], name: str) -> str:
-    return f"{ORDERS_ROOT}/{kind}/{name}"
+class Inbox(NamedTuple):
+    """The topics of a device's or a group's orders."""
+
+    root: str
+
+    @classmethod
+    def of(cls, group: str | None, device: str | None = None) -> "Inbox":
+        return cls(f"{ORDERS_ROOT}/group/{group}" if group else f"{ORDERS_ROOT}/device/{device}")
+
+    @property
+    def command(self) -> str:
+        """An empty message here asks for a fresh `update`."""
+        return f"{self.root}/command"
+
+    def release(self, assets: Sequence[str]) -> str:
+        """Releases for different assets wait side by side."""
+        digest = hashlib.sha256(" ".join(sorted(assets)).encode()).hexdigest()[:8]
+        return f"{self.root}/release-{digest if assets else 'all'}"
+
+    def copies(self, assets: Sequence[str]) -> list[str]:
+        """Where a release is kept too, under names that a device can ask for exactly.
+
+        Some brokers send no retained message to a wildcard, and a device cannot know which of its
+        assets a release names together.
+        """
+        slots = [f"asset-{asset}" for asset in assets] or ["all"]
+        return [f"{self.root}/{_WAITING}/{slot}" for slot in slots]
+
+
+def _inboxes(device: str, groups: Iterable[str]) -> list[Inbox]:
+    return [Inbox.of(None, device), *map(Inbox.of, groups)]
 
 
 def order_topics(device: str, groups: Iterable[str]) -> list[str]:
-    inboxes = [_inbox("device", device), *(_inbox("group", group) for group in groups)]
-    return [f"{own}/+" for own in inboxes]
+    return [f"{inbox.root}/+" for inbox in _inboxes(device, groups)]
+
+
+def copy_topics(device: str, groups: Iterable[str], assets: Sequence[str]) -> list[str]:
+    inboxes = _inboxes(device, groups)
+    return [topic for named in ((), assets) for inbox in inboxes for topic in inbox.copies(named)]
+
+
+def is_copy(topic: str) -> bool:
+    return order_topic_of(topic).endswith(f"/{_WAITING}")
 
 
 def piece_topic(order_topic: str, number: int) -> str:

@@ -147,6 +147,7 @@ class Deployment:
         """Call inside `ledger.changing()`, and `apply` after it. Raises OrderRefusedError."""
         for asset, kept in {asset: self._kept_after(asset, to_model) for asset in assets}.items():
             record = self.ledger.of(asset)
+            self.ledger.note_rolled_back(asset, [*record.history[kept:], record.shadow])
             if kept < len(record.history):
                 record.history, record.on_probation = record.history[:kept], False
             record.shadow = None
@@ -209,6 +210,7 @@ class Deployment:
         """Goes ahead even if it cannot be saved; after a restart the model would fail again."""
         record = self.ledger.of(asset)
         failed, record.on_probation = record.history.pop(), False
+        self.ledger.note_rolled_back(asset, [failed])
         self.ledger.save()
         self.reporter.step(failed.order, "rolled_back", reason, assets=[asset])
         self.apply(asset)
@@ -217,6 +219,7 @@ class Deployment:
         record, slot = self.ledger.of(asset), self.slots[asset]
         if record.shadow:
             self.reporter.step(record.shadow.order, "rolled_back", reason, assets=[asset])
+        self.ledger.note_rolled_back(asset, [record.shadow])
         record.shadow = slot.shadow = slot.shadowing = None
         self.ledger.save()
 

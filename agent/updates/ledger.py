@@ -1,6 +1,6 @@
 """What the device remembers of updates, and the bundles that it keeps for them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -14,6 +14,7 @@ from firmware_bridge.errors import InputError, ModelRejectedError, OrderRefusedE
 FORMAT_VERSION = 1
 
 _FILE = "updates"
+_ROLLBACKS_KEPT = 256
 
 
 class Pushed(BaseModel):
@@ -37,6 +38,8 @@ class Records(BaseModel):
     assets: dict[str, AssetRecord] = Field(default_factory=dict)
     attempts: dict[str, int] = Field(default_factory=dict)
     """By order, how often loading its model has begun and not ended."""
+    rolled_back: dict[str, int] = Field(default_factory=dict)
+    """By bundle, the number up to which orders for it are void. It holds for new assets too."""
 
 
 class Ledger:
@@ -49,6 +52,12 @@ class Ledger:
 
     def of(self, asset: str) -> AssetRecord:
         return self.records.assets.setdefault(asset, AssetRecord())
+
+    def note_rolled_back(self, asset: str, dropped: Iterable[Pushed | None]) -> None:
+        void, number = self.records.rolled_back, self.of(asset).numbers.get("model", 0)
+        for pushed in filter(None, dropped):
+            void[pushed.sha256] = max(number, void.pop(pushed.sha256, 0))
+        self.records.rolled_back = dict(list(void.items())[-_ROLLBACKS_KEPT:])
 
     def save(self) -> bool:
         return self._folder.save(_FILE, FORMAT_VERSION, self.records.model_dump())

@@ -23,6 +23,14 @@ class Reporter:
         self._orders: dict[str, LatestStep] = {}
         self._summary: Update | None = None
         self._summary_at = 0.0
+        self._started_at = time.monotonic()
+
+    @property
+    def uptime_s(self) -> float:
+        return time.monotonic() - self._started_at
+
+    def repeat_summary(self) -> None:
+        self._summary, self._summary_at = None, 0.0
 
     def step(
         self, order_id: str, step: StepName, reason: str | None = None, **details: Any
@@ -57,4 +65,5 @@ class Reporter:
         )
         if summary != self._summary:
             self._summary = summary
-            self._outbox.send(Update(**vars(summary) | {"time": time.time()}))
+            now = {"time": time.time(), "uptime_s": self.uptime_s}
+            self._outbox.send(Update(**vars(summary) | now))

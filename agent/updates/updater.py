@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import islice
 from typing import Protocol
 
 from typing_extensions import assert_never
@@ -19,6 +20,8 @@ from agent.messages.orders import (
     MAX_ORDER_BYTES,
     PIECE_BYTES,
     Order,
+    copy_topics,
+    is_copy,
     order_id,
     order_topic_of,
 )
@@ -26,6 +29,7 @@ from agent.models.bundle import MAX_BUNDLE_BYTES, parse_bundle
 from agent.models.model import Model
 from agent.models.served_model import ServedModel
 from agent.runtimes.selection import Accelerators
+from agent.updates.addressee import Addressee
 from agent.updates.deployment import MOST_CRASHES, Deployment, UpdateSettings
 from agent.updates.verification import Download, load_public_key, open_order
 from firmware_bridge.errors import GearwatchError, OrderRefusedError
@@ -33,6 +37,9 @@ from firmware_bridge.errors import GearwatchError, OrderRefusedError
 _MAIL_KEPT = 1000
 _REFUSALS_A_MINUTE = 30
 _LONGEST_CHECK_S = 1800.0
+# Brokers limit a connection's subscriptions, AWS IoT Core to 50, so topics take turns.
+_TOPICS_AT_ONCE = 8
+_TURN_S = 2.0
 
 
 class Commanded(Protocol):
@@ -69,8 +76,10 @@ class Updater:
         assets: Mapping[str, Commanded],
     ) -> None:
         """Raises InputError."""
-        self._device = device
-        self._groups = settings.groups
+        self._addressee = Addressee(device, settings.groups, deployment)
+        self._copy_topics = copy_topics(device, settings.groups, list(assets))
+        self._turns_since = 0, time.monotonic()
+        """The number of the link's connection, and when it was first seen."""
         self._keys = [load_public_key(path) for path in settings.trusted_keys]
         self._deployment = deployment
         self._ledger, self._reporter = deployment.ledger, deployment.reporter
@@ -82,12 +91,11 @@ class Updater:
         self._refused_at: deque[float] = deque([-math.inf], _REFUSALS_A_MINUTE)
 
     def receive(self, incoming: Incoming) -> None:
-        """On the link's thread. An empty message only clears a retained one."""
-        if incoming.payload:
-            with suppress(queue.Full):
-                self._mail.put_nowait(
-                    incoming._replace(payload=incoming.payload[: MAX_ORDER_BYTES + 1])
-                )
+        """On the link's thread."""
+        with suppress(queue.Full):
+            self._mail.put_nowait(
+                incoming._replace(payload=incoming.payload[: MAX_ORDER_BYTES + 1])
+            )
 
     @property
     def has_mail(self) -> bool:
@@ -97,7 +105,11 @@ class Updater:
         """On the monitoring thread, between windows. It never waits."""
         for _ in range(self._mail.qsize()):
             incoming = self._mail.get_nowait()
-            if incoming.topic == order_topic_of(incoming.topic):
+            if not incoming.payload:  # it clears a retained order, or asks who is there
+                self._reporter.repeat_summary()
+            elif is_copy(incoming.topic):
+                self._take_order(incoming._replace(retained=True))
+            elif incoming.topic == order_topic_of(incoming.topic):
                 self._take_order(incoming)
             elif job := self._jobs.get(order_topic_of(incoming.topic)):
                 with self._refusing(job):
@@ -105,12 +117,20 @@ class Updater:
         for job in list(self._jobs.values()):
             with self._refusing(job):
                 self._advance(job)
-        self._link.also_subscribe({t for job in self._jobs.values() for t in job.download.missing})
+        pieces = (islice(job.download.missing, _TOPICS_AT_ONCE) for job in self._jobs.values())
+        self._link.also_subscribe(set(self._copies_to_ask_for()).union(*pieces))
         if self._reporter.summary_is_due:
             records = self._ledger.records.assets.values()
             last_number = max((n for record in records for n in record.numbers.values()), default=0)
             assets = {asset: self._deployment.summary(asset) for asset in self._deployment.slots}
             self._reporter.summarise(assets, last_number)
+
+    def _copies_to_ask_for(self) -> list[str]:
+        """After each connection, all of them in turn. The last few stay."""
+        if self._turns_since[0] != self._link.connections or not self._link.ready.is_set():
+            self._turns_since = self._link.connections, time.monotonic()
+        turn = int((time.monotonic() - self._turns_since[1]) / _TURN_S)
+        return self._copy_topics[: (turn + 1) * _TOPICS_AT_ONCE][-_TOPICS_AT_ONCE:]
 
     def _take_order(self, incoming: Incoming) -> None:
         identifier = order_id(incoming.payload)
@@ -121,9 +141,8 @@ class Updater:
         self._seen.append(identifier)
         try:
             order = open_order(incoming.payload, self._keys)
-            if self._is_for_a_later_stage(order) or (incoming.retained and self._is_done(order)):
-                return
-            self._carry_out(identifier, order, self._assets_for(order), incoming.topic)
+            if not self._addressee.passes_over(order, incoming.retained):
+                self._carry_out(identifier, order, self._addressee.assets_for(order))
         except (GearwatchError, OSError) as error:
             # Anyone who can publish can cause a refusal, and must not fill the outbox with them.
             if (
@@ -133,45 +152,13 @@ class Updater:
                 self._refused_at.append(time.monotonic())
                 self._reporter.step(identifier, "refused", str(error))
 
-    def _is_for_a_later_stage(self, order: Order) -> bool:
-        return order.group in self._groups and self._leaves_this_device_out(order)
-
-    def _leaves_this_device_out(self, order: Order) -> bool:
-        return bool(order.devices) and self._device not in order.devices
-
-    def _is_done(self, order: Order) -> bool:
-        return not self._newer_for(order) and bool(self._named_assets(order))
-
-    def _named_assets(self, order: Order) -> list[str]:
-        return [asset for asset in self._deployment.slots if asset in (order.assets or [asset])]
-
-    def _newer_for(self, order: Order) -> list[str]:
-        last = {
-            a: self._ledger.of(a).numbers.get(order.sequence, 0) for a in self._named_assets(order)
-        }
-        return [asset for asset, number in last.items() if order.number > number]
-
-    def _assets_for(self, order: Order) -> list[str]:
-        """The assets that the order applies to. Raises OrderRefusedError."""
-        if order.group not in (None, *self._groups) or self._leaves_this_device_out(order):
-            raise OrderRefusedError("it is meant for another device or group")
-        unknown = set(order.assets) - set(self._deployment.slots)
-        if not self._named_assets(order) or (unknown and not order.group):
-            raise OrderRefusedError(f"this device has no asset {', '.join(sorted(unknown))}")
-        assets = self._newer_for(order)
-        if not assets:
-            raise OrderRefusedError(f"number {order.number} is replayed, or older than the last")
-        if not order.brings_model and order.session != self._reporter.session:
-            raise OrderRefusedError("the agent has restarted since it was signed; send it again")
-        return assets
-
     def _use_up(self, order: Order, assets: list[str]) -> None:
         for asset in assets:
             self._ledger.of(asset).numbers[order.sequence] = order.number
 
-    def _carry_out(self, identifier: str, order: Order, assets: list[str], topic: str) -> None:
+    def _carry_out(self, identifier: str, order: Order, assets: list[str]) -> None:
         if order.brings_model:
-            self._begin_download(identifier, order, topic)
+            self._begin_download(identifier, order)
             return
         with self._ledger.changing():
             if order.action == "rollback":
@@ -196,8 +183,8 @@ class Updater:
                     assert_never(order.action)
         self._reporter.step(identifier, "done", action=order.action, note=order.note, assets=assets)
 
-    def _begin_download(self, identifier: str, order: Order, topic: str) -> None:
-        release = order.release
+    def _begin_download(self, identifier: str, order: Order) -> None:
+        release, topic = order.release, order.topic
         assert release is not None
         if release.size > MAX_BUNDLE_BYTES or len(release.pieces) != -(
             -release.size // PIECE_BYTES
@@ -238,7 +225,7 @@ class Updater:
         # If loading it ends the process, the retained order would bring it back for ever.
         attempts = self._ledger.records.attempts.get(job.id, 0)
         if attempts >= MOST_CRASHES:
-            self._use_up(job.order, self._newer_for(job.order))
+            self._use_up(job.order, self._addressee.newer_for(job.order))
             raise OrderRefusedError(f"the agent ended abruptly {attempts} times while loading it")
         with self._ledger.changing():
             self._ledger.records.attempts[job.id] = attempts + 1
@@ -248,7 +235,7 @@ class Updater:
         self._reporter.step(job.id, "checking")
 
     def _switch(self, job: _Job, served: ServedModel) -> None:
-        assets, shadow = self._assets_for(job.order), job.order.action == "shadow"
+        assets, shadow = self._addressee.assets_for(job.order), job.order.action == "shadow"
         for asset in assets:
             if signal := self._deployment.slots[asset].signal:
                 served.model.require_suitable(signal)

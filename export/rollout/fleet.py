@@ -1,7 +1,7 @@
 """Sending signed orders to devices, and following what they do with them."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -10,11 +10,12 @@ from agent.delivery.link import BrokerClient, connected
 from agent.delivery.message_store import Lane
 from agent.delivery.settings import MqttSettings
 from agent.messages.device import LatestStep, Status, Update
-from agent.messages.orders import MAX_ORDER_BYTES, Order, order_id, piece_topic
+from agent.messages.orders import MAX_ORDER_BYTES, Inbox, Order, order_id, piece_topic
 from export.rollout.signing import sign
 from firmware_bridge.errors import InputError, OrderRefusedError
 
 _RETAINED_QUIET_S = 0.3
+_ROLL_CALL_S = 3.0
 _CLOCK_SKEW_MS = 365 * 86_400_000
 
 
@@ -27,11 +28,36 @@ class Fleet:
         self._client = client
         self._key = key
         self._last_number = 0
+        self._heard_at: dict[str, float] = {}
+        """By device, when its report came, if that was live and not retained."""
+        self._has_retained = False
         while self._listen(_RETAINED_QUIET_S):
-            pass
+            self._has_retained = True
 
     def members(self, group: str) -> list[str]:
+        if not self._has_retained:  # some brokers send none to a wildcard
+            self._ask_for_reports(Inbox.of(group))
+            self.wait(lambda: False, _ROLL_CALL_S)
         return sorted(d for d, report in self.reports.items() if group in report.groups)
+
+    def answering(self, devices: list[str], timeout_s: float) -> list[str]:
+        """Those that send a fresh report when they are asked."""
+        for device in devices:
+            self._heard_at.pop(device, None)
+            self._ask_for_reports(Inbox.of(None, device))
+        # An agent that reports no uptime does not know the question either.
+        asked = {device for device in devices if self.reports[device].uptime_s is not None}
+        self.wait(lambda: asked <= self._heard_at.keys(), timeout_s)
+        return [device for device in devices if device in self._heard_at or device not in asked]
+
+    def uptime_at(self, device: str, moment: float) -> float | None:
+        """At a monotonic time here. The report took time to come, so the truth is no less."""
+        uptime_s = self.reports[device].uptime_s
+        return None if uptime_s is None else uptime_s + moment - self._heard_at[device]
+
+    def _ask_for_reports(self, inbox: Inbox) -> None:
+        self._client.link.outbox.put(Lane.EVENTS, inbox.command, b"")
+        self._client.link.flush()
 
     def next_number(self) -> int:
         """The time in milliseconds, unless a device has seen a number from a faster clock."""
@@ -54,13 +80,15 @@ class Fleet:
             # Pieces first, so that a device never finds an earlier release's in their place.
             for number, piece in enumerate(pieces or []):
                 outbox.set_state(piece_topic(name, number), piece)
-            outbox.set_state(name, envelope)
+            for topic in (name, *order.inbox.copies(order.assets)):
+                outbox.set_state(topic, envelope)
         self._client.link.flush()
         return order_id(envelope)
 
-    def withdraw(self, order: Order) -> None:
+    def withdraw(self, inbox: Inbox, assets: Sequence[str]) -> None:
         """Keep a release from devices that have not fetched it yet."""
-        self._client.link.outbox.set_state(order.topic, b"")
+        for topic in (inbox.release(assets), *inbox.copies(assets)):
+            self._client.link.outbox.set_state(topic, b"")
         self._client.link.flush()
 
     def assets_of(self, device: str) -> list[str]:
@@ -75,7 +103,8 @@ class Fleet:
         while not until() and (left_s := deadline - time.monotonic()) > 0:
             self._listen(min(left_s, 0.2))
             for name, reason in self._client.link.refused_topics.items():
-                raise OrderRefusedError(f"the broker refuses {name}: {reason}; check its ACL")
+                remedy = "check its ACL, and that it allows messages of 64 kB"
+                raise OrderRefusedError(f"the broker refuses {name}: {reason}; {remedy}")
 
     def _listen(self, wait_s: float) -> bool:
         """Returns whether retained messages are still coming."""
@@ -87,6 +116,8 @@ class Fleet:
                 (self.offline.discard if message.online else self.offline.add)(message.device)
             elif isinstance(message, Update):
                 self.reports[message.device] = message
+                if not incoming.retained:
+                    self._heard_at[message.device] = time.monotonic()
         return retained
 
 

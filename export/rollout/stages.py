@@ -2,6 +2,7 @@
 
 import logging
 import math
+import time
 from collections import defaultdict
 from functools import partial
 from typing import NamedTuple
@@ -15,6 +16,8 @@ from firmware_bridge.settings import parse_settings
 _log = logging.getLogger(__name__)
 
 _DEVICES_NAMED = 5
+# A command expires a little before its sender gives up, so that the answer can still come back.
+_ANSWER_SHARE = 0.2
 
 
 class Push(NamedTuple):
@@ -61,7 +64,7 @@ def roll_out(fleet: Fleet, push: Push, group: str, stages: list[str], soak_s: fl
                 fleet.wait(partial(_failures, fleet, sent), soak_s)
                 _require_success(fleet, sent, 0)
         except OrderRefusedError as error:
-            fleet.withdraw(order)
+            fleet.withdraw(order.inbox, order.assets)
             raise OrderRefusedError(
                 f"stopped at {size} of {len(online)} devices: {error}"
             ) from error
@@ -71,17 +74,16 @@ def roll_out(fleet: Fleet, push: Push, group: str, stages: list[str], soak_s: fl
 
 def command(fleet: Fleet, devices: list[str], timeout_s: float, **fields: object) -> dict[str, str]:
     """Returns each device's order id. Commands are not kept for later. Raises OrderRefusedError."""
-    away = [d for d in devices if d in fleet.offline or d not in fleet.reports]
-    sent = {
-        device: fleet.send(
-            _order(fleet, devices=[device], session=fleet.reports[device].session, **fields)
-        )
-        for device in devices
-        if device not in away
-    }
-    _require_success(fleet, sent, timeout_s)
-    if away:
-        raise OrderRefusedError(f"not online, so not done: {_some(away)}")
+    began_at = time.monotonic()
+    online = [d for d in devices if d in fleet.reports and d not in fleet.offline]
+    answering, sent = fleet.answering(online, timeout_s / 2), {}
+    for device in answering:
+        expiry_s = fleet.uptime_at(device, began_at + (1 - _ANSWER_SHARE) * timeout_s)
+        bound = {"session": fleet.reports[device].session, "expires_at_uptime_s": expiry_s}
+        sent[device] = fleet.send(_order(fleet, devices=[device], **bound, **fields))
+    _require_success(fleet, sent, timeout_s, began_at)
+    if away := [device for device in devices if device not in answering]:
+        raise OrderRefusedError(f"not online or not answering, so not done: {_some(away)}")
     return sent
 
 
@@ -115,12 +117,15 @@ def _failures(fleet: Fleet, sent: dict[str, str]) -> dict[str, list[str]]:
     return devices_by_reason
 
 
-def _require_success(fleet: Fleet, sent: dict[str, str], timeout_s: float) -> None:
+def _require_success(
+    fleet: Fleet, sent: dict[str, str], timeout_s: float, began_at: float | None = None
+) -> None:
     def unanswered() -> list[str]:
         steps = {device: fleet.step_of(device, order) for device, order in sent.items()}
         return [device for device, step in steps.items() if not (step and step.done)]
 
-    fleet.wait(lambda: not unanswered() or bool(_failures(fleet, sent)), timeout_s)
+    left_s = timeout_s - (time.monotonic() - began_at if began_at else 0)
+    fleet.wait(lambda: not unanswered() or bool(_failures(fleet, sent)), left_s)
     if failures := _failures(fleet, sent):
         raise OrderRefusedError("; ".join(f"{_some(d)} {why}" for why, d in failures.items()))
     if waiting := unanswered():

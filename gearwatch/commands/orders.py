@@ -2,6 +2,7 @@
 
 import argparse
 
+from agent.messages.orders import Inbox
 from export.rollout import stages
 from firmware_bridge.errors import InputError
 from gearwatch.order_options import add_order_options, reach_target
@@ -36,5 +37,8 @@ def run(arguments: argparse.Namespace) -> None:
             raise InputError(f"{_ERASES[action]}; name an --asset: {', '.join(assets)}")
         fields = {"action": action, "to_model": arguments.to, "mute_s": 60 * arguments.minutes}
         fields |= {"assets": arguments.asset, "note": arguments.note}
+        if action == "rollback":
+            # A device that is away, or is set up anew, would still take the release that is kept.
+            fleet.withdraw(Inbox.of(group, arguments.device), arguments.asset)
         stages.command(fleet, devices, arguments.timeout, **fields)
     print(f"{action}: done on {arguments.device or f'{len(devices)} devices'}")

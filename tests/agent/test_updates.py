@@ -1,4 +1,5 @@
 import io
+import json
 import random
 import zipfile
 from contextlib import contextmanager
@@ -7,7 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from agent.messages.orders import PIECE_BYTES, Order, order_id
+from agent.messages.orders import PIECE_BYTES, SIGNING_CONTEXT, Order, order_id
 from agent.models.model import Model
 from agent.updates import deployment, updater
 from export.rollout.signing import cut_release, generate_keys, load_private_key, sign
@@ -52,7 +53,9 @@ def plant(tmp_path, broker, subscriber):
     def expect(order, step):
         return subscriber.expect("line3/step", order=order, step=step)
 
-    return SimpleNamespace(send=send, device=device, running=running, expect=expect)
+    return SimpleNamespace(
+        key=keys["plant"], send=send, device=device, running=running, expect=expect
+    )
 
 
 def test_an_offline_device_gets_the_release_confirms_it_and_keeps_it(plant, subscriber):
@@ -182,3 +185,34 @@ def test_a_damaged_stored_bundle_falls_back_to_the_one_before(plant, tmp_path):
             path.write_bytes(b"damaged")
     with plant.running() as device:
         assert device.model_name == "new"
+
+
+def test_an_action_from_a_later_release_is_refused_and_mutes_nothing(plant, subscriber):
+    with plant.running() as device:
+        session = device.deployment.reporter.session
+        order = {"action": "reboot", "number": 1, "devices": ["line3"], "session": session}
+        body = json.dumps(order).encode()
+        signed = plant.key.sign(SIGNING_CONTEXT + body) + body
+        subscriber.client.publish("gearwatch-orders/device/line3/command", signed, 1)
+        assert "does not understand" in plant.expect(order_id(signed), "refused")["reason"]
+        assert device.commands.mock_calls == []
+
+
+@pytest.mark.parametrize("by_itself", [False, True])
+def test_a_model_that_was_rolled_back_does_not_return_for_a_new_asset(
+    plant, subscriber, tmp_path, monkeypatch, by_itself
+):
+    monkeypatch.setattr(deployment, "_MOST_OF_REAL_TIME", 0 if by_itself else 1e9)
+    with plant.running() as device:
+        plant.expect(plant.send(), "rolled_back" if by_itself else "active")
+        if not by_itself:
+            session = device.deployment.reporter.session
+            order = Order(action="rollback", number=11, devices=["line3"], session=session)
+            subscriber.client.publish(order.topic, sign(order, plant.key), 1)
+            subscriber.expect("/step", step="done")
+    ledger = tmp_path / "line3/updates.json"
+    ledger.write_text(ledger.read_text().replace("pump", "its-old-name"))
+    with plant.running():
+        plant.expect(plant.send(number=12), "active")
+    steps = [payload["step"] for payload in subscriber.payloads("/step")]
+    assert (steps.count("downloading"), steps.count("refused")) == (2, 0)

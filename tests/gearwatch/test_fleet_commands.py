@@ -6,11 +6,13 @@ from pathlib import Path
 
 import pytest
 
+from agent.updates import updater
+from export.rollout import fleet
 from export.rollout.signing import generate_keys
 from tests.fleet import Device, Running, renamed_bundle
 from tests.kills import kill_repeatedly
 from tests.machines import simulated
-from tests.processes import AgentProcess, Mosquitto, Subscriber
+from tests.processes import AgentProcess, Mosquitto, StrictBroker, Subscriber, wait_for
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 TRUSTING = {"updates": {"trusted_keys": ["plant.pub"]}}
@@ -171,3 +173,48 @@ def test_kills_during_updates_lose_no_event_and_no_model(tmp_path):
         0,
     )
     assert outcome["events"] > 0
+
+
+def test_a_command_that_its_sender_has_given_up_is_not_carried_out(
+    signed, broker, subscriber, tmp_path
+):
+    device, held = Device("line3", broker.url, tmp_path, [tmp_path / "plant.pub"]), []
+    receive = device.updater.receive
+    device.updater.receive = lambda mail: held.append(mail) if mail.payload else receive(mail)
+    with Running(device, judging=False):
+        subscriber.expect("/update")
+        while not held:  # on a busy machine, it may give up before it sends anything
+            assert signed(broker.url, "repaired", "--device", "line3", "--timeout", 0.4).code == 1
+        receive(held[0])
+        assert "too late" in subscriber.expect("/step", step="refused")["reason"]
+    assert device.commands.mock_calls == []
+
+
+def test_updates_reach_absent_devices_and_groups_under_the_rules_of_aws(
+    signed, broker, subscriber, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(updater, "_TURN_S", 0.1)
+    monkeypatch.setattr(fleet, "_ROLL_CALL_S", 0.3)
+    large = renamed_bundle("large", random.Random(0).randbytes(450_000).hex())
+    (tmp_path / "large.gwm").write_bytes(large)
+    groups = [f"hall{number}" for number in range(10)]
+    with StrictBroker(broker.port) as aws:
+        push = ("push", tmp_path / "large.gwm", "--device", "line3", "--asset", "pump")
+        signed(aws.url, *push, "--timeout", 0.1)
+        device = Device("line3", aws.url, tmp_path, [tmp_path / "plant.pub"], groups=groups)
+        with Running(device, judging=False):
+            subscriber.expect("/step", step="active")
+            assert device.model_name == "large"
+            wait_for(lambda: signed(aws.url, "rollback", "--group", "hall9").code == 0)
+    assert (device.model_name, aws.breaches) == ("built-in", 0)
+    assert "refused" not in {step["step"] for step in subscriber.payloads("/step")}
+
+
+def test_a_rollback_withdraws_the_release_that_the_broker_keeps(signed, broker, tmp_path):
+    with Running(Device("line3", broker.url, tmp_path, [tmp_path / "plant.pub"]), judging=False):
+        assert signed(broker.url, "push", tmp_path / "new.gwm", "--device", "line3").code == 0
+        assert signed(broker.url, "rollback", "--device", "line3").code == 0
+    with Subscriber(broker.port, "gearwatch-orders/#") as replacement:
+        replacement.client.publish("gearwatch-orders/end", "1", 1)
+        wait_for(lambda: replacement.payloads("/end"))
+    assert not [m for m in replacement.messages if m.topic.endswith("all")]

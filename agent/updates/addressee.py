@@ -1,0 +1,51 @@
+"""The rules by which a signed order applies to this device's assets, or does not."""
+
+from agent.messages.orders import Order
+from agent.updates.deployment import Deployment
+from firmware_bridge.errors import OrderRefusedError
+
+
+class Addressee:
+    def __init__(self, device: str, groups: tuple[str, ...], deployment: Deployment) -> None:
+        self._device = device
+        self._groups = groups
+        self._assets = list(deployment.slots)
+        self._ledger, self._reporter = deployment.ledger, deployment.reporter
+
+    def passes_over(self, order: Order, retained: bool) -> bool:
+        """A stage of a roll-out that is for others, or a kept order that is done, is no refusal."""
+        is_for_others = order.group in self._groups and self._leaves_this_device_out(order)
+        is_done = bool(self._named_assets(order)) and not self.newer_for(order)
+        return is_for_others or (retained and is_done)
+
+    def newer_for(self, order: Order) -> list[str]:
+        # An asset that is new or renamed has no numbers, and would take any release that is kept.
+        void = self._ledger.records.rolled_back.get(order.release.sha256, 0) if order.release else 0
+        return [
+            asset
+            for asset in self._named_assets(order)
+            if order.number > max(void, self._ledger.of(asset).numbers.get(order.sequence, 0))
+        ]
+
+    def assets_for(self, order: Order) -> list[str]:
+        """The assets that the order applies to. Raises OrderRefusedError."""
+        if order.group not in (None, *self._groups) or self._leaves_this_device_out(order):
+            raise OrderRefusedError("it is meant for another device or group")
+        unknown = set(order.assets) - set(self._assets)
+        if not self._named_assets(order) or (unknown and not order.group):
+            raise OrderRefusedError(f"this device has no asset {', '.join(sorted(unknown))}")
+        assets = self.newer_for(order)
+        if not assets:
+            raise OrderRefusedError(f"number {order.number} is replayed, or older than the last")
+        if not order.brings_model and order.session != self._reporter.session:
+            raise OrderRefusedError("the agent has restarted since it was signed; send it again")
+        expiry_s = order.expires_at_uptime_s
+        if expiry_s is not None and self._reporter.uptime_s > expiry_s:
+            raise OrderRefusedError("it came too late for its sender; send it again")
+        return assets
+
+    def _leaves_this_device_out(self, order: Order) -> bool:
+        return bool(order.devices) and self._device not in order.devices
+
+    def _named_assets(self, order: Order) -> list[str]:
+        return [asset for asset in self._assets if asset in (order.assets or [asset])]
