@@ -1,6 +1,6 @@
 """Runs the device's tests, live agents among them, on an emulated AGX Orin with JetPack 6's wheels.
 
-python -m tests.jetson [--cores 12 8] [--folder FOLDER] [pytest's arguments]
+python -m tests.jetson [--cores N] [--folder FOLDER] [pytest's arguments]
 """
 
 import argparse
@@ -82,14 +82,14 @@ def emulated_python(prefix, online):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
-    parser.add_argument("--cores", type=int, nargs="+", default=[PRESENT_CORES, 8])
+    parser.add_argument("--cores", type=int, help="how many are online; default: 12, then 8")
     parser.add_argument("--folder", type=Path, default=Path.home() / ".cache/gearwatch-jetson")
     options, tests = parser.parse_known_args()
     if missing := [name for name in (QEMU, "micromamba") if not shutil.which(name)]:
         sys.exit(f"{' and '.join(missing)} not found; see docs/jetson.md")
     prefix, failed = options.folder.resolve(), False
     install(prefix)
-    for online in options.cores:
+    for online in [options.cores] if options.cores else [PRESENT_CORES, 8]:
         print(f"aarch64, with {online} of {PRESENT_CORES} cores online", flush=True)
         command = [emulated_python(prefix, online), "-m", "pytest", "-q", *(tests or DEVICE_TESTS)]
         environment = os.environ | {"GEARWATCH_TEST_PATIENCE_S": "600"}

@@ -79,7 +79,7 @@ def _convolve(
     rank = len(kernel_shape)
     padded = np.pad(x, [(0, 0), (0, 0), *zip(pads[:rank], pads[rank:], strict=True)])
     spans = [(size - 1) * step + 1 for size, step in zip(kernel_shape, dilations, strict=True)]
-    patches = sliding_window_view(padded, spans, tuple(range(2, 2 + rank)))  # type: ignore[call-overload]
+    patches: Any = sliding_window_view(padded, spans, tuple(range(2, 2 + rank)))
     patches = patches[(..., *(slice(None, None, step) for step in (*strides, *dilations)))]
     summed = (1, *range(-rank, 0))
     groups = zip(np.split(patches, group, 1), np.split(weights, group), strict=True)
