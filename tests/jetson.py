@@ -1,4 +1,4 @@
-"""Runs the device's tests, live agents among them, on an emulated AGX Orin with JetPack 6's wheels.
+"""Runs the device's tests and a live agent on an emulated AGX Orin with JetPack 6's wheels.
 
 python -m tests.jetson [--cores N] [--folder FOLDER] [pytest's arguments]
 """
@@ -11,8 +11,22 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+
+from tests.machines import MOTOR, RATE_HZ, Machine
+from tests.processes import CPU_RUNTIME, AgentProcess
+
 PROJECT = Path(__file__).parents[1]
-DEVICE_TESTS = ["tests/agent", "tests/firmware_bridge", "tests/gearwatch/test_device_commands.py"]
+# Those that depend on the processor or on compiled wheels. All of them would take hours.
+DEVICE_TESTS = [
+    "tests/jetson.py",
+    "tests/agent/test_runtimes.py",
+    "tests/agent/test_features.py",
+    "tests/agent/test_lost_samples.py",
+    "tests/agent/test_outbox.py",
+    "tests/agent/test_updates.py::test_an_offline_device_gets_the_release_confirms_it_and_keeps_it",
+    "tests/firmware_bridge/test_capture.py",
+]
 PRESENT_CORES = 12
 QEMU = "qemu-aarch64-static"
 
@@ -78,6 +92,16 @@ def emulated_python(prefix, online):
     script.write_text(f'#!/bin/sh\nexec {shlex.join(map(str, command))} "$@"\n')
     script.chmod(0o755)
     return script
+
+
+def test_a_live_agent_names_a_fault_and_stops_cleanly(broker, subscriber, tmp_path):
+    np.save(tmp_path / "a.npy", Machine().samples(4, "outer_race").T)
+    source = {"type": "replay", "file": "a.npy", "sample_rate_hz": RATE_HZ, "loop": True}
+    with AgentProcess(tmp_path, broker.url, {"pump": MOTOR | {"source": source}}) as agent:
+        subscriber.expect("/event", fault="outer_race")
+        subscriber.expect("/capture")
+        subscriber.expect("/status", online=True, runtime=CPU_RUNTIME)
+        assert agent.stop() == 0
 
 
 def main():
