@@ -4,11 +4,13 @@ Each connection has its own paho client, so that paho's memory of unsent message
 nothing of the outbox, dies with it.
 """
 
+import os
 import selectors
 import socket
 import ssl
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -28,6 +30,7 @@ from agent.messages.kinds import parse
 _MOST_IN_FLIGHT = 10
 _PACKET_OVERHEAD_BYTES = 16
 _CONNECT_TIMEOUT_S = 5.0
+_GOODBYE_S = 1.0
 # AWS IoT Core takes no more in one packet.
 _MOST_FILTERS = 8
 
@@ -168,9 +171,21 @@ class Connection:
 
     def close(self, cleanly: bool) -> None:
         """Unless it is closed cleanly, the broker publishes the will."""
-        if cleanly:
+        if cleanly and self._identity.will:
+            self._disconnect_and_wait()
+        elif cleanly:
             self._client.disconnect()
         self._socket.close()
+
+    def _disconnect_and_wait(self) -> None:
+        """A new connection that overtook the goodbye would set off the will after all."""
+        # paho closes its socket as soon as the goodbye is written.
+        with suppress(OSError), socket.socket(fileno=os.dup(self._socket.fileno())) as same:
+            self._client.disconnect()
+            same.settimeout(_GOODBYE_S)
+            give_up_at = time.monotonic() + _GOODBYE_S
+            while same.recv(2**16) and time.monotonic() < give_up_at:
+                pass
 
     def _check(self, code: MQTTErrorCode) -> None:
         if self._failure:
