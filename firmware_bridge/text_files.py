@@ -8,10 +8,13 @@ from firmware_bridge.errors import InputError
 
 
 def decode(content: bytes) -> tuple[str, str]:
-    """The text and its encoding: UTF-16 by its mark, or UTF-8, or else a Western code page."""
+    """The text and its encoding: UTF-16 by its mark, or UTF-8, or else a Western code page.
+
+    Raises UnicodeError for what is no text.
+    """
     text, encoding = ftfy.guess_bytes(content)
     if "\0" in text:
-        raise ValueError("it holds zero bytes")
+        raise UnicodeError("it holds zero bytes")
     return text.removeprefix("\ufeff"), encoding
 
 
@@ -26,7 +29,7 @@ def read_text_file(path: Path, limit_mb: float) -> str:
         raise InputError(f"{path} is over the limit of {limit_mb:g} MB; is it the right file?")
     try:
         return decode(content)[0].replace("\r\n", "\n").replace("\r", "\n")
-    except ValueError as error:
+    except UnicodeError as error:
         raise InputError(
             f"{path} is no text file; from a spreadsheet, save it as CSV UTF-8"
         ) from error

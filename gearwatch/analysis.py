@@ -1,15 +1,19 @@
 """The verdict on a recording, as `gearwatch analyze` and the Python API give it."""
 
 import time
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from agent.messages.asset import Fault, OverallLevels, Seconds
+from agent.models.model import Model
 from agent.monitoring.monitor import Result
-from agent.monitoring.recordings import fastest_fault_hz
+from agent.monitoring.recordings import fastest_fault_hz, judge_recordings
 from agent.settings import AssetSettings
 from firmware_bridge.errors import InputError
 from firmware_bridge.machine.faults import HEALTHY
-from firmware_bridge.recordings.recording import Excerpt, Recording
+from firmware_bridge.recordings.recording import Recording
 from firmware_bridge.tables.table import Entry, read_recordings
 
 # The resonances that impacts excite lie at ten or more times the rate of the impacts.
@@ -44,18 +48,44 @@ class Analysis(OverallLevels, Fault):
         )
 
 
-def baseline_entries(table: Path | None, excerpt: Excerpt) -> list[Entry]:
+def judge(
+    recordings: Iterable[Recording],
+    count: int,
+    asset: AssetSettings,
+    model: Model,
+    baseline: Path | None,
+) -> tuple[Result, Recording]:
+    """The worst verdict on `count` like recordings, and the one that gave it."""
+    checked = (_checked(recording, model, bool(baseline)) for recording in recordings)
+    first = next(checked)
+    healthy = _baseline_entries(baseline, first)
+    return judge_recordings(chain([first], checked), count, asset, model, healthy)
+
+
+def _checked(recording: Recording, model: Model, compared: bool) -> Recording:
+    """Being short makes it a stroke only where a model or a baseline can judge one."""
+    site = model.card.site
+    if not ((site and site.layout.strokes) or (compared and not recording.has_unit)):
+        recording = replace(recording, is_stroke=False)
+    recording.require_levels_in_g()
+    return recording
+
+
+def _baseline_entries(table: Path | None, recording: Recording) -> list[Entry]:
     """The table's sound rows. What a row leaves open is read like the file under analysis."""
     if table is None:
         return []
     entries = [row.entry for row in read_recordings(table) if row.entry.label in (None, HEALTHY)]
     if not entries:
         raise InputError(f"{table} has no '{HEALTHY}' or unlabelled rows to learn a baseline from")
-    shared = ("sample_rate_hz", "channels", "scale")
-    return [
-        entry.model_copy(update={k: getattr(entry, k) or getattr(excerpt, k) for k in shared})
-        for entry in entries
-    ]
+    return [_read_like(entry, recording) for entry in entries]
+
+
+def _read_like(entry: Entry, recording: Recording) -> Entry:
+    shared = ["sample_rate_hz", "channels"]
+    shared += [] if entry.unit or entry.scale else ["unit", "scale"]
+    options = {name: getattr(entry, name) or getattr(recording.excerpt, name) for name in shared}
+    return entry.model_copy(update=options | {"stroke": recording.is_stroke})
 
 
 def _notes(worst: Result, asset: AssetSettings, compared: bool) -> list[str]:

@@ -12,7 +12,6 @@ from pydantic import Field, NonNegativeFloat
 from agent.messages.asset import Outlook, OverallLevels, Verdict
 from agent.models.model import Model
 from agent.monitoring import monitor
-from agent.monitoring.recordings import judge_recordings
 from agent.settings import AssetSettings
 from firmware_bridge.errors import GearwatchError, InputError
 from firmware_bridge.recordings.columns import MAX_CHANNELS, as_matrix, numbered
@@ -26,7 +25,7 @@ from firmware_bridge.recordings.recording import (
 )
 from firmware_bridge.samples import Block
 from firmware_bridge.settings import Settings, parse_settings
-from gearwatch.analysis import Analysis, baseline_entries
+from gearwatch.analysis import Analysis, judge
 from gearwatch.options import given
 
 __all__ = ["GearwatchError", "Monitor", "Update", "analyze", "read_recording"]
@@ -42,19 +41,29 @@ def read_recording(
     *,
     sample_rate_hz: float | None = None,
     channels: Sequence[str | int] | None = None,
+    unit: str | None = None,
     scale: float | None = None,
     start_s: float | None = None,
     end_s: float | None = None,
 ) -> Recording:
     """Open a file, or wrap an array whose longer side is time. `scale` is in g per unit."""
     options = given(
-        sample_rate_hz=sample_rate_hz, channels=channels, scale=scale, start_s=start_s, end_s=end_s
+        sample_rate_hz=sample_rate_hz,
+        channels=channels,
+        unit=unit,
+        scale=scale,
+        start_s=start_s,
+        end_s=end_s,
     )
     if isinstance(source, str | PathLike):
-        return open_recording(parse_settings(Excerpt, options | {"file": source}, "read_recording"))
-    excerpt = parse_settings(Excerpt, options | {"file": _ARRAY}, "read_recording")
-    with reading(_ARRAY):
-        return select(numbered(list(as_matrix(np.asarray(source)).T)), excerpt)
+        excerpt = parse_settings(Excerpt, options | {"file": source}, "read_recording")
+        recording = open_recording(excerpt)
+    else:
+        excerpt = parse_settings(Excerpt, options | {"file": _ARRAY}, "read_recording")
+        with reading(_ARRAY):
+            recording = select(numbered(list(as_matrix(np.asarray(source)).T)), excerpt)
+    recording.require_levels_in_g()
+    return recording
 
 
 def analyze(
@@ -68,9 +77,9 @@ def analyze(
     settings = parse_settings(AssetSettings, asset, "analyze")
     if not isinstance(recording, Recording):
         recording = read_recording(recording)
-    healthy = baseline_entries(Path(baseline) if baseline else None, recording.excerpt)
-    worst, recording = judge_recordings(iter([recording]), 1, settings, _model(model), healthy)
-    return Analysis.of(recording.path.stem, worst, recording, settings, bool(healthy))
+    table = Path(baseline) if baseline else None
+    worst, recording = judge([recording], 1, settings, _model(model), table)
+    return Analysis.of(recording.path.stem, worst, recording, settings, bool(table))
 
 
 class _Stream(Settings):

@@ -1,87 +1,105 @@
 """Which of a file's channels are meant. Everything here raises ValueError with the cause."""
 
 import re
+from collections.abc import Iterable
 
-from firmware_bridge.recordings.columns import (
-    HEAD_SAMPLES,
-    MAX_CHANNELS,
-    MIN_SIGNAL_SAMPLES,
-    Channel,
+import numpy as np
+
+from firmware_bridge.recordings.columns import HEAD_SAMPLES, MAX_CHANNELS, Channel
+from firmware_bridge.recordings.units import G_PER, LETTERS, OTHER_QUANTITY, PROCESS, RAW
+
+_ACCELERATION_NAME = re.compile(
+    r"(?<![a-z])(acc(?!u)|vib|beschl|g[-_ ]?force)|^(a|gf)_?[xyz](?![a-z])", re.IGNORECASE
 )
-from firmware_bridge.recordings.units import G_PER, OTHER_MOTION, PROCESS, VOLTS
-
 _PROCESS_NAME = re.compile(
     r"(.*\.)?((motor|shaft|oil|bearing)[\s_]?)?"
-    r"(rpm|speed|drehzahl|temp|temperature?|torque|load|label|class)"
+    r"(rpm|speed|drehzahl|temp|temperature?|torque|load|label|class|battery|status|id)"
     r"([\s_]?(\d+|c|pct|rpm|nm))?(\s*[(\[].*)?",
     re.IGNORECASE,
 )
 _PULSE_NAME = re.compile(r"(\b|_)(tach|tacho|tachometer|keyphasor|trigger)(\b|_)", re.IGNORECASE)
+_SOURCE_NAME = re.compile(r"(channel|sensor|axis|device|node)([\s_]?(id|no|number))?", re.I)
+_MOST_SOURCES = 32
 _CANDIDATES_LISTED = 24
-_VIBRATING_SHARE = 0.2
+_SHORTEST_WINDOW = 32
 
 
-def choose(channels: dict[str, Channel], wanted: tuple[str, ...]) -> list[str]:
+def choose(channels: dict[str, Channel], wanted: tuple[str, ...]) -> tuple[list[str], str]:
+    """Their names, and any doubt that they are vibration, which a stroke need not be."""
     if not channels:
-        raise ValueError(f"it holds no signal of at least {MIN_SIGNAL_SAMPLES} samples")
-    names = [_named(word, channels) for word in wanted] or _by_default(channels)
+        raise ValueError("it holds no signal of at least 16 samples")
+    names = [name for word in wanted for name in _named(word, channels)] or _by_default(channels)
     if len(names) > MAX_CHANNELS:
         raise ValueError(f"it has {len(names)} channels, and the limit is {MAX_CHANNELS}")
     if len({(len(channels[n].values), channels[n].sample_rate_hz) for n in names}) > 1:
-        raise _ambiguous("its signals differ in length or rate", channels)
-    return names
+        raise ValueError(_choices("its signals differ in length or rate", channels))
+    any_bare = not all(channels[name].unit for name in names)
+    for name, unit in ((name, channels[name].unit) for name in names if not wanted):
+        is_other = unit not in RAW or (unit and any_bare) or OTHER_QUANTITY.search(name)
+        if is_other and not _is_acceleration(name, unit):
+            in_unit = f"in {LETTERS.get(unit, unit)}, and " if unit else ""
+            return names, _choices(f"'{name}' is {in_unit}not plainly acceleration", channels)
+    return names, ""
 
 
-def scale_to_g(name: str, channel: Channel) -> float:
-    if channel.unit in OTHER_MOTION:
-        raise ValueError(
-            f"channel {name} is in {channel.unit}, which is no acceleration; export it in g or "
-            "m/s², or give 'scale' to judge it as it is"
-        )
-    return G_PER.get(channel.unit, 1.0)
+def refuse_turns(columns: Iterable[tuple[str, list[str], bool]]) -> None:
+    """As in `time,sensor,value`. Each column is its title, first cells, and if they are numbers."""
+    for title, cells, is_numeric in columns:
+        kinds, changes = dict.fromkeys(cells), sum(map(str.__ne__, cells, cells[1:]))
+        may_name = _SOURCE_NAME.fullmatch(title) or (not is_numeric and changes > len(cells) / 5)
+        if may_name and changes > 2 * len(kinds) and len(kinds) <= _MOST_SOURCES:
+            raise ValueError(
+                f"its rows take turns between {', '.join(kinds)} in column '{title}'; save it with "
+                "a column for each channel, or a file for each sensor"
+            )
 
 
-def assumptions(
-    channels: dict[str, Channel], names: list[str], chosen: bool, scaled: bool
-) -> list[str]:
-    """What the reader settled by itself, and the user may want otherwise."""
-    notes = []
-    if not chosen and (others := [name for name in channels if name not in names]):
-        notes.append(f"Left out as no vibration: {', '.join(others)}; choose with --channels.")
-    if not scaled and (units := {channels[name].unit for name in names} - {"", *G_PER}):
-        notes.append(f"Values in '{min(units)}' were taken as g; give --scale for true levels.")
-    return notes
+def _is_acceleration(name: str, unit: str) -> bool:
+    named = bool(_ACCELERATION_NAME.search(name)) and unit in (*RAW, *LETTERS)
+    return (unit in G_PER or named) and not OTHER_QUANTITY.search(name)
 
 
 def _by_default(channels: dict[str, Channel]) -> list[str]:
-    """All but those that are plainly no vibration."""
-    any_acceleration = any(channel.unit in G_PER for channel in channels.values())
-
-    def is_something_else(name: str, unit: str) -> bool:
-        if unit in G_PER:
-            return False
-        # Volts may be an accelerometer's, before its sensitivity is applied.
-        foreign = any_acceleration and unit not in ("", *VOLTS)
-        return foreign or unit in PROCESS or bool(_PROCESS_NAME.fullmatch(name))
-
-    names = [name for name, one in channels.items() if not is_something_else(name, one.unit)]
+    """What is plainly acceleration by its unit, else by its name, else all but process values."""
+    heads = {name: one.values[:HEAD_SAMPLES].astype(np.float64) for name, one in channels.items()}
+    swinging = {name for name, v in heads.items() if min((v > 0).mean(), (v < 0).mean()) > 0.2}
+    process = {n for n in channels if channels[n].unit in PROCESS or _PROCESS_NAME.fullmatch(n)}
+    plain = [n for n, one in channels.items() if _is_acceleration(n, one.unit)]
+    declared = [n for n in plain if channels[n].unit in G_PER and n not in process - swinging]
+    names = declared or plain or [name for name in channels if name not in process]
     if not names:
-        raise _ambiguous("none of its signals looks like vibration", channels)
-    # `Load` may as well be the sensor on the load side.
+        raise ValueError(_choices("none of its signals looks like vibration", channels))
     for name, one in channels.items():
-        if name not in names and not one.unit and _swings_about_zero(one):
-            raise _ambiguous(f"'{name}' is named like a process value but vibrates", channels)
-    if pulses := [name for name in names if _PULSE_NAME.search(name)]:
-        raise _ambiguous(f"'{pulses[0]}' may be pulses and no vibration", channels)
-    return names
+        if _PULSE_NAME.search(name) and one.unit not in PROCESS:
+            raise ValueError(_choices(f"'{name}' may be pulses and no vibration", channels))
+        if not (plain or one.unit) and name in process & swinging:  # `Load` may be the load side
+            raise ValueError(_choices(f"'{name}' is named like a process value", channels))
+    if len({len(heads[name]) for name in names}) > 1:
+        return names
+    table = np.array([heads[name] for name in names])
+    if not plain and len(names) >= _SHORTEST_WINDOW and _runs_along_rows(table):
+        raise ValueError(
+            f"is each row a window of {len(names)} samples? Then save it with a row for each "
+            "sample; if each column is a channel, choose 'all' with --channels or 'channels'"
+        )
+    return [name for number, name in enumerate(names) if not _is_magnitude(table, number)]
 
 
-def _swings_about_zero(channel: Channel) -> bool:
-    head = channel.values[:HEAD_SAMPLES]
-    return bool(min((head > 0).mean(), (head < 0).mean()) > _VIBRATING_SHARE)
+def _runs_along_rows(table: np.ndarray) -> bool:
+    """Samples of one signal are like their neighbours, and a recording is longer than this."""
+    centred = table - table.mean(axis=1, keepdims=True)
+    likeness = max(abs(np.vdot(centred[lag:], centred[:-lag])) for lag in (1, 2))
+    return bool(table.shape[1] < 1024 or likeness > 0.1 * np.vdot(centred, centred))
 
 
-def _named(word: str, channels: dict[str, Channel]) -> str:
+def _is_magnitude(table: np.ndarray, number: int) -> bool:
+    """Phone apps add the length of the vector next to its three axes."""
+    sides = table[max(0, number - 3) : number], table[number + 1 : number + 4]
+    misfits = (np.linalg.norm(axes, axis=0) - table[number] for axes in sides if len(axes) == 3)
+    return any(np.abs(misfit).mean() < 0.2 * table[number].std() for misfit in misfits)
+
+
+def _named(word: str, channels: dict[str, Channel]) -> list[str]:
     """By its name, its number, or a word that only its name has."""
     folded, names = word.casefold(), list(channels)
     found = [name for name in names if name.casefold() == folded and not name.isdigit()]
@@ -90,21 +108,17 @@ def _named(word: str, channels: dict[str, Channel]) -> str:
     elif not found:
         as_word = re.compile(rf"(?<![^\W_]){re.escape(folded)}(?![^\W_])")
         found = [name for name in names if as_word.search(name.casefold())]
-    if len(found) != 1:
-        raise _ambiguous(
-            f"it has {'several channels' if found else 'no channel'} '{word}'", channels
-        )
-    return found[0]
+    if len(found) != 1 and folded != "all":
+        cause = f"it has {'several channels' if found else 'no channel'} '{word}'"
+        raise ValueError(_choices(cause, channels))
+    return found or names
 
 
-def _ambiguous(cause: str, channels: dict[str, Channel]) -> ValueError:
+def _choices(cause: str, channels: dict[str, Channel]) -> str:
     listed = []
     for number, (name, channel) in enumerate(list(channels.items())[:_CANDIDATES_LISTED]):
         rate = f" at {channel.sample_rate_hz:g} Hz" if channel.sample_rate_hz else ""
         title = number if name.isdigit() else f"{number} = {name}"
         listed.append(f"{title} ({len(channel.values)} samples{rate})")
-    more = ", ..." if len(channels) > _CANDIDATES_LISTED else ""
-    return ValueError(
-        f"{cause}; choose by name or number, with --channels or 'channels', from "
-        f"{', '.join(listed)}{more}"
-    )
+    choices = ", ".join(listed + ["..."] * (len(channels) > _CANDIDATES_LISTED))
+    return f"{cause}; choose by name or number, with --channels or 'channels', from {choices}"

@@ -3,10 +3,8 @@
 import re
 from dataclasses import replace
 from itertools import islice
-from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from firmware_bridge.recordings.columns import HEAD_SAMPLES, MIN_SIGNAL_SAMPLES, Channel, Column
 from firmware_bridge.recordings.units import SECONDS_PER, rate_of_step
@@ -17,66 +15,56 @@ _CLOCK_NAME = re.compile(
     re.IGNORECASE,
 )
 _PIECE_SAMPLES = 2**18
+_STEADY_SHARE = 0.98
+_UNIX_TIMES_S = (9e8, 4e9)  # the years 1998 to 2096
 # Under 500 kHz, such a step can be neither milliseconds nor a spreadsheet's hours or days.
 _UNNAMED_STEP_RANGE_S = (2e-6, 2e-3)
 _LAST_DIGIT_SHARE = 1e-4
 _COARSEST_TICK_SHARE = 0.003
 _GAP_OVER_USUAL_TICK = 20
-_STEADY_SHARE = 0.98
-_MOST_CLOCK_FIELDS = 7
 
-
-class _Timing(NamedTuple):
-    sample_rate_hz: float | None = None
-    unevenly_timed: bool = False
+Timing = tuple[float | None, str]
+"""A channel's `sample_rate_hz` and `timing_doubt`."""
 
 
 def without_clocks(columns: dict[str, Channel]) -> dict[str, Channel]:
     """The signals, with a rate from a clock of their own length. Raises ValueError."""
     channels: dict[str, Channel] = {}
-    timings: dict[int, _Timing] = {}
+    timings: dict[int, Timing] = {}
     fields = _clock_fields(columns)
-    _refuse_spectrum(columns)
-    for number, (name, column) in enumerate(columns.items()):
-        if number < fields - 1:
-            continue
-        if number >= fields and not _is_clock(name, column.values):
+    for name, column in islice(columns.items(), fields, None):
+        if not _is_clock(name, column.values):
             channels[name] = column
-        elif len(column.values) not in timings and (timing := _timing_of(column)):
-            timings[len(column.values)] = timing
+        elif not timings.get(len(column.values), (None, ""))[0]:
+            timings[len(column.values)] = _timing_of(name, column)
     names = map(str, range(len(channels))) if all(map(str.isdigit, channels)) else channels
-    return {
-        name: one
-        if one.sample_rate_hz
-        else replace(one, **timings.get(len(one.values), _Timing())._asdict())
-        for name, one in zip(names, channels.values(), strict=True)
-    }
+    if len({len(column.values) for column in columns.values()}) == 1:
+        axis = next((name for name in columns if name not in channels), "")
+        if axis and (columns[axis].unit == "Hz" or axis.lower().startswith("freq")):
+            raise ValueError(f"it holds a spectrum over '{axis}'; export the waveform instead")
+    timed = (_timed(one, *timings.get(len(one.values), (None, ""))) for one in channels.values())
+    return dict(zip(names, timed, strict=True))
 
 
-def _refuse_spectrum(columns: dict[str, Channel]) -> None:
-    if len({len(column.values) for column in columns.values()}) != 1:
-        return
-    name, first = next(iter(columns.items()))
-    if (first.unit == "hz" or name.lower().startswith("freq")) and _is_clock(name, first.values):
-        raise ValueError(f"it holds a spectrum over '{name}'; export the waveform instead")
+def _timed(channel: Channel, rate_hz: float | None, doubt: str) -> Channel:
+    if declared_hz := channel.sample_rate_hz:
+        if not rate_hz or abs(rate_hz / declared_hz - 1) <= 0.01:
+            return channel
+        doubt = f"it declares {declared_hz:g} Hz, but its time column gives {rate_hz:g} Hz"
+    return replace(channel, sample_rate_hz=rate_hz, timing_doubt=doubt)
 
 
 def _clock_fields(columns: dict[str, Channel]) -> int:
     """How many leading columns count up together, as hours, minutes, seconds and a fraction do."""
-    heads = [
-        column.values[:HEAD_SAMPLES] for column in islice(columns.values(), _MOST_CLOCK_FIELDS)
-    ]
-    if (
-        len(heads) < 3
-        or len({len(head) for head in heads}) > 1
-        or len(heads[0]) < MIN_SIGNAL_SAMPLES
-    ):
+    heads = [column.values[:HEAD_SAMPLES] for column in islice(columns.values(), 7)]
+    if len({len(head) for head in heads}) != 1 or len(heads[0]) < MIN_SIGNAL_SAMPLES:
         return 0
     directions = np.zeros(len(heads[0]) - 1)
     for count, steps in enumerate(np.diff(np.array(heads, np.float64)), 1):
         directions = np.where(directions, directions, steps)
         if (directions > 0).mean() > _STEADY_SHARE:
-            return count if count > 2 else 0
+            # The last of them may be a whole clock, beside columns that merely stay the same.
+            return count - _is_clock("", heads[count - 1]) if count > 2 else 0
     return 0
 
 
@@ -85,55 +73,52 @@ def _is_clock(name: str, column: Column) -> bool:
     if len(head) < MIN_SIGNAL_SAMPLES:
         return False
     rises, falls = (head[1:] > head[:-1]).mean(), (head[1:] < head[:-1]).mean()
-    if falls == 0 and _CLOCK_NAME.search(name):
-        return True
     # A coarse clock climbs in stairs. So may a short stroke, but no long signal does.
-    climbs = falls == 0 and len(column) > HEAD_SAMPLES // 4 and column[-1:][0] > head[0] + 1e-9
-    return bool(max(rises, falls) > _STEADY_SHARE or (climbs and head[0] != head[-1]))
+    climbs = len(column) > HEAD_SAMPLES // 4 and head[-1] > head[0] + 1e-9
+    if falls == 0 and (climbs or _CLOCK_NAME.search(name)):
+        return True
+    return bool(max(rises, falls) > _STEADY_SHARE)
 
 
-def _timing_of(clock: Channel) -> _Timing | None:
+def _timing_of(name: str, clock: Channel) -> Timing:
     values = clock.values
     first = float(values[:1][0])
     span = float(values[-1:][0]) - first
-    step = span / (len(values) - 1)
-    shortest_s, longest_s = _UNNAMED_STEP_RANGE_S
-    if not (clock.unit in SECONDS_PER or shortest_s <= step <= longest_s):
-        return None
-    tick, drift, repeats = 0.0, 0.0, False
+    step, (earliest_s, latest_s) = span / (len(values) - 1), _UNIX_TIMES_S
+    units_s = [unit for unit in (1, 1e-3, 1e-6, 1e-9) if earliest_s < first * unit < latest_s]
+    units_s += [1] * (_UNNAMED_STEP_RANGE_S[0] <= step <= _UNNAMED_STEP_RANGE_S[1])
+    unit_s = SECONDS_PER.get(clock.unit) or next(iter(units_s), None)
+    if np.isfinite(span) and not unit_s:
+        return None, f"its column '{name}' counts in steps of {step:.4g} of no stated unit of time"
+    tick, drift, repeats, unit_s = 0.0, 0.0, False, unit_s or 1
     for start in range(0, len(values), _PIECE_SAMPLES):
         times = values[start : start + _PIECE_SAMPLES + 1].astype(np.float64)
+        if not (finite := np.isfinite(times)).all():
+            return None, f"its time column '{name}' holds NaN at sample {start + finite.argmin()}"
         steps = np.diff(times)
-        if not (steps >= 0).all():
-            _refuse_restart(times[1:][steps < 0], first)
-            return None
-        _refuse_gap(times, steps)
-        tick, repeats = max(tick, steps.max(initial=0)), repeats or not steps.all()
+        if first in times[1:][steps < 0]:
+            raise ValueError(
+                f"its time starts again from {first:.10g}; give each channel a column, and each "
+                "recording a file"
+            )
+        ticks = steps[steps > 0]
+        usual = np.quantile(ticks, 0.999, method="lower") if len(ticks) else np.inf
+        if ticks.max(initial=0) > _GAP_OVER_USUAL_TICK * usual:
+            raise ValueError(
+                f"its time has a gap of {ticks.max() * unit_s:.3g} s after sample "
+                f"{start + steps.argmax() + 1}; split it there into two files"
+            )
+        if (steps < 0).any():
+            return None, f"its time column '{name}' runs back at sample {start + steps.argmin()}"
+        tick, repeats = max(tick, ticks.max(initial=0)), repeats or not steps.all()
         drift = max(drift, np.abs(times - first - step * (start + np.arange(len(times)))).max())
-    rate_hz = rate_of_step(step * SECONDS_PER.get(clock.unit, 1.0))
-    if rate_hz is None or (repeats and tick > _COARSEST_TICK_SHARE * span):
-        return None
+    if repeats and tick >= _COARSEST_TICK_SHARE * span:
+        return None, f"its time column '{name}' is too coarse to give one"
+    rate_hz, steps = rate_of_step(step * unit_s), np.diff(values[:HEAD_SAMPLES].astype(np.float64))
+    uneven = f"its time column is uneven, at {rate_hz:g} Hz on average"
+    # A lost sample leaves a double step, which the mean of the other steps does not include.
+    if steps.all() and (lost := 1 - steps[steps < 1.75 * np.median(steps)].mean() / step) > 0.01:
+        return rate_hz, f"{uneven}, as if {100 * lost:.0f} % of the samples were lost"
     # Rounded times stray from the line too: by a tick, or by their last digit.
     allowed = max(2 * (tick if repeats else step), _LAST_DIGIT_SHARE * span)
-    return _Timing(rate_hz, bool(drift > allowed))
-
-
-def _refuse_restart(fallen_to: NDArray[np.float64], first: float) -> None:
-    """A new start joins what does not belong together."""
-    if first in fallen_to:
-        raise ValueError(
-            f"its time starts again from {first:.10g}; give each channel a column, and each "
-            "recording a file"
-        )
-
-
-def _refuse_gap(times: NDArray[np.float64], steps: NDArray[np.float64]) -> None:
-    """A gap would falsify the rate."""
-    ticks = steps[steps > 0]
-    usual = np.quantile(ticks, 0.999, method="lower") if len(ticks) else np.inf
-    if ticks.max(initial=0) > _GAP_OVER_USUAL_TICK * usual:
-        at = int(steps.argmax())
-        raise ValueError(
-            f"its time jumps from {times[at]:.10g} to {times[at + 1]:.10g}; "
-            "split it there into two files"
-        )
+    return rate_hz, uneven if drift > allowed else ""

@@ -1,8 +1,11 @@
 """What a format's reader hands over. Long columns stay on the disk until a piece is wanted."""
 
-from collections.abc import Callable
+import tempfile
+import weakref
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from itertools import chain, islice
 from typing import Any, Protocol
 
 import numpy as np
@@ -13,6 +16,9 @@ MAX_CHANNELS = 256
 HEAD_SAMPLES = 4096
 """How much of a column is looked at to tell what it holds."""
 _MAX_LOADED_GB = 4
+_PIECES_KEPT_IN_MEMORY = 8
+
+Matrix = NDArray[np.float64]
 
 
 class Column(Protocol):
@@ -27,8 +33,10 @@ class Channel:
     """(samples,), in the file's own type and unit."""
     unit: str = ""
     sample_rate_hz: float | None = None
-    unevenly_timed: bool = False
-    """If so, the rate is only a mean."""
+    timing_doubt: str = ""
+    """Why there is no rate, or why the rate counts only if the user states it too."""
+    heading: str = ""
+    """Text from above the values, which may mention a unit."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +59,27 @@ def lazy_columns(shape: tuple[int, ...], read: Callable[[int, int], NDArray[Any]
         return read_once(start, stop)[:, number]
 
     return [LazyColumn(shape[0], partial(piece, number)) for number in range(shape[1])]
+
+
+def stored(pieces: Iterator[Matrix]) -> list[Column]:
+    """Of pieces of (samples, channels). Many go to a scratch file, so that memory does not grow."""
+    first = list(islice(pieces, _PIECES_KEPT_IN_MEMORY))
+    if len(first) < _PIECES_KEPT_IN_MEMORY:
+        return list(np.concatenate(first).T)
+    scratch, width = tempfile.TemporaryFile(), first[0].shape[1]  # noqa: SIM115
+    row_bytes = width * first[0].itemsize
+
+    def rows(start: int, stop: int) -> Matrix:
+        scratch.seek(start * row_bytes)
+        return np.fromfile(scratch, np.float64, (stop - start) * width).reshape(-1, width)
+
+    weakref.finalize(rows, scratch.close)
+    for piece in chain(first, pieces):
+        try:
+            scratch.write(np.ascontiguousarray(piece).data)
+        except OSError as error:
+            raise ValueError(f"no room for its samples ({error.strerror}); set TMPDIR") from error
+    return lazy_columns((scratch.tell() // row_bytes, width), rows)
 
 
 def as_matrix(array: NDArray[Any]) -> NDArray[Any]:

@@ -8,12 +8,20 @@ from pathlib import Path
 from typing import Annotated
 
 import numpy as np
-from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    model_validator,
+)
 
 from firmware_bridge.errors import InputError
-from firmware_bridge.recordings.choice import assumptions, choose, scale_to_g
+from firmware_bridge.recordings.choice import choose
 from firmware_bridge.recordings.columns import MIN_SIGNAL_SAMPLES, Channel, Column
-from firmware_bridge.recordings.units import G_PER
+from firmware_bridge.recordings.scaling import scaling_of
+from firmware_bridge.recordings.units import G_PER, plain_unit
 from firmware_bridge.samples import Block, Floats
 from firmware_bridge.settings import LocalPath, Settings, as_words
 
@@ -22,15 +30,27 @@ SHORTEST_VIBRATION_SAMPLES = 1024
 FORMAT_OF_SUFFIX = {
     ".wav": "audio",
     ".flac": "audio",
+    ".json": "edge_impulse",
     ".mat": "matlab",
     ".npy": "numpy_array",
     ".npz": "numpy_archive",
+    ".parquet": "parquet",
     ".tdms": "tdms",
     ".uff": "uff",
     ".uff58": "uff",
     ".unv": "uff",
-} | dict.fromkeys((".csv", ".tsv", ".txt", ".dat", ".lvm"), "text")
+    **dict.fromkeys((".csv", ".tsv", ".txt", ".dat", ".lvm", ".gz"), "text"),
+    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "workbook"),
+}
 """Modules of `formats`. Each is imported when needed, since its library may be in an extra."""
+
+
+def _unit_of_acceleration(text: str) -> str:
+    if plain_unit(text) not in G_PER:
+        raise ValueError(
+            f"'{text}' is none of {', '.join(G_PER)}; for volts or counts, give 'scale'"
+        )
+    return plain_unit(text)
 
 
 class Excerpt(Settings):
@@ -39,11 +59,18 @@ class Excerpt(Settings):
     file: LocalPath
     sample_rate_hz: float | None = Field(default=None, ge=1, le=MAX_SAMPLE_RATE_HZ)
     channels: Annotated[tuple[str, ...], BeforeValidator(as_words)] = ()
+    unit: Annotated[str, AfterValidator(_unit_of_acceleration)] | None = None
     scale: PositiveFloat | None = None
     start_s: NonNegativeFloat = 0.0
     end_s: PositiveFloat | None = None
     stroke: bool | None = None
     """Left out, it is a stroke if it is too short to hold a spectrum."""
+
+    @model_validator(mode="after")
+    def _require_one_way_to_g(self) -> "Excerpt":
+        if self.unit and self.scale:
+            raise ValueError("give 'unit' or 'scale', not both")
+        return self
 
 
 @dataclass(frozen=True)
@@ -61,10 +88,20 @@ class Recording:
     notes: tuple[str, ...] = ()
     is_stroke: bool = False
     has_unit: bool = False
+    channel_doubt: str = ""
+    """Why the channels that were taken by default may be no vibration."""
+    unit_doubt: str = ""
+    """Why the samples are probably not in g."""
 
     @property
     def path(self) -> Path:
         return self.excerpt.file
+
+    def require_levels_in_g(self, may_hold_strokes: bool = False) -> None:
+        """Raises InputError where they would be a guess. Strokes and training need no levels."""
+        doubt = self.unit_doubt if may_hold_strokes else self.channel_doubt or self.unit_doubt
+        if doubt and not self.is_stroke:
+            raise InputError(f"cannot use {self.path}: {doubt}")
 
     def ordered_like(self, names: tuple[str, ...]) -> "Recording":
         """Where it has just these named channels, put them in that order."""
@@ -109,6 +146,11 @@ def reading(path: Path) -> Iterator[None]:
         raise InputError(f"cannot read {path}: {error.strerror}; check the path") from error
     except ValueError as error:
         raise InputError(f"cannot use {path}: {error}") from error
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"cannot read {path} without {error.name}; in the gearwatch folder run pip install "
+            "'.[formats]', or install gearwatch's wheel or URL with [formats]"
+        ) from error
 
 
 def open_recording(excerpt: Excerpt) -> Recording:
@@ -126,7 +168,7 @@ def open_recording(excerpt: Excerpt) -> Recording:
 
 def select(channels: dict[str, Channel], excerpt: Excerpt) -> Recording:
     """Raises ValueError with the cause."""
-    names = choose(channels, excerpt.channels)
+    names, channel_doubt = choose(channels, excerpt.channels)
     rate_hz = _agreed_rate_hz(channels[names[0]], excerpt.sample_rate_hz)
     length = len(channels[names[0]].values)
     start = round(excerpt.start_s * rate_hz)
@@ -137,23 +179,25 @@ def select(channels: dict[str, Channel], excerpt: Excerpt) -> Recording:
             f"{length / rate_hz:.3g} s; check start_s and end_s, or record for longer"
         )
     columns = tuple(channels[name].values for name in names)
-    scales = tuple(excerpt.scale or scale_to_g(name, channels[name]) for name in names)
-    notes = tuple(assumptions(channels, names, bool(excerpt.channels), bool(excerpt.scale)))
+    scaling = scaling_of({name: channels[name] for name in names}, excerpt.unit, excerpt.scale)
+    notes = [scaling.note]
+    if not excerpt.channels and (others := [name for name in channels if name not in names]):
+        notes.append(f"Left out: {', '.join(others)}; choose with --channels.")
     length = stop - start
     is_stroke = length < SHORTEST_VIBRATION_SAMPLES if excerpt.stroke is None else excerpt.stroke
-    has_unit = bool(excerpt.scale) or all(channels[name].unit in G_PER for name in names)
     return Recording(
         excerpt,
         rate_hz,
         tuple(names),
         columns,
-        scales,
+        scaling.scales,
         length,
         start,
-        0,
-        notes,
-        is_stroke,
-        has_unit,
+        notes=tuple(notes),
+        is_stroke=is_stroke,
+        has_unit=scaling.is_known,
+        channel_doubt=channel_doubt,
+        unit_doubt=scaling.doubt,
     )
 
 
@@ -161,18 +205,18 @@ def _agreed_rate_hz(channel: Channel, stated: float | None) -> float:
     in_file = channel.sample_rate_hz
     # A WAV file holds its rate to the nearest hertz.
     agree = in_file and stated and abs(stated - in_file) <= max(0.01 * in_file, 0.5)
-    if channel.unevenly_timed and not agree:
+    if in_file and channel.timing_doubt and not agree:
         raise ValueError(
-            f"its time column is uneven, at {in_file:g} Hz on average; if samples are missing, "
-            "export it again, and if only the time stamps jitter, give that rate"
+            f"{channel.timing_doubt}; if samples are missing, export it again, and if none are, "
+            f"give a rate of {in_file:g} Hz"
         )
     if in_file and stated and not agree:
         raise ValueError(f"it holds a rate of {in_file:g} Hz, but {stated:g} Hz was given")
     rate_hz = stated or in_file
     if not rate_hz:
+        cause = f"and {channel.timing_doubt}" if channel.timing_doubt else "nor a time column"
         raise ValueError(
-            "it holds no sample rate, nor a time column of plain numbers that gives one; state it "
-            "with sample_rate_hz or --rate"
+            f"it holds no sample rate, {cause}; state it with sample_rate_hz or --rate"
         )
     if not 1 <= rate_hz <= MAX_SAMPLE_RATE_HZ:
         raise ValueError(f"its rate of {rate_hz:g} Hz is not within 1 Hz to 2 MHz")

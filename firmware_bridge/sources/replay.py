@@ -1,12 +1,13 @@
 """A recording, played as if it were a sensor."""
 
+import logging
 from collections.abc import Generator, Iterator
 from dataclasses import replace
 from itertools import count
 from threading import Event
 from typing import Literal
 
-from firmware_bridge.recordings.recording import Excerpt, open_recording
+from firmware_bridge.recordings.recording import Excerpt, Recording, open_recording
 from firmware_bridge.samples import Block
 from firmware_bridge.sources.source import PacedSource
 
@@ -16,14 +17,20 @@ class ReplaySource(PacedSource, Excerpt):
     loop: bool = False
 
     def check(self) -> None:
-        for _ in open_recording(self).blocks():
+        for _ in self._opened().blocks():
             pass
 
     def blocks(self, stop: Event) -> Generator[Block, None, None]:
         return self.paced(self._passes(), stop)
 
-    def _passes(self) -> Iterator[Block]:
+    def _opened(self) -> Recording:
         recording = open_recording(self)
+        recording.require_levels_in_g(may_hold_strokes=True)
+        return recording
+
+    def _passes(self) -> Iterator[Block]:
+        recording = self._opened()
+        logging.info("%s: %s", self.file, " ".join(recording.notes))
         for number in count() if self.loop else range(1):
             # The end does not join the start, so a gap of one sample keeps windows off the seam.
             # As in any stream, it takes a trigger to cut strokes out.

@@ -12,6 +12,7 @@ from firmware_bridge.errors import InputError
 from firmware_bridge.machine.drivetrain import Geometry
 from firmware_bridge.recordings.recording import FORMAT_OF_SUFFIX, Excerpt
 from firmware_bridge.recordings.snapshots import snapshot_files
+from firmware_bridge.recordings.units import G_PER, plain_unit
 from firmware_bridge.settings import parse_settings
 from firmware_bridge.tables.sheet import Sheet, as_name
 
@@ -43,8 +44,11 @@ class Row:
 def read_table(path: Path) -> list[Row]:
     """Raises InputError, naming the table, the line and the cause."""
     folder = path if path.is_dir() else path.parent
-    lines = _folder_lines(path) if path.is_dir() else _csv_lines(path)
-    rows = [Row(_entry(cells, origin, folder), cells) for origin, cells in lines]
+    lines = list(_folder_lines(path) if path.is_dir() else _csv_lines(path))
+    # A column called `unit` may as well name machines.
+    has_units = any(_is_unit(cells.get("unit", "")) for _, cells in lines)
+    unread = {} if has_units else {"unit": ""}
+    rows = [Row(_entry(cells | unread, origin, folder), cells) for origin, cells in lines]
     if not rows:
         raise InputError(f"{path} lists no recordings; add a row, or a sub-folder per label")
     return rows
@@ -74,13 +78,23 @@ def require_labels(rows: list[Row], table: Path) -> list[str]:
     return [row.entry.label or "" for row in rows]
 
 
+def _is_unit(text: str) -> bool:
+    return plain_unit(text) in G_PER or "/s" in text
+
+
 def _folder_lines(folder: Path) -> Iterator[tuple[str, dict[str, str]]]:
+    formats = {}
     for file in sorted(folder.glob("*/**/*")):
         parts = file.relative_to(folder).parts
         # A name such as 2004.02.12.10.32.39 is a recording's time, and has no extension.
-        known = file.suffix.lower() in FORMAT_OF_SUFFIX or file.name[-1].isdigit()
-        if known and file.is_file() and not any(part.startswith(".") for part in parts):
-            yield str(file), {"file": "/".join(parts), "label": parts[0]}
+        kind = "text" if file.name[-1].isdigit() else FORMAT_OF_SUFFIX.get(file.suffix.lower())
+        if kind and file.is_file() and not any(part.startswith((".", "~$")) for part in parts):
+            formats[parts] = kind
+    # Beside recordings of other formats, JSON files and workbooks hold notes.
+    recordings = [parts for parts in formats if formats[parts] not in ("edge_impulse", "workbook")]
+    labels = {parts[0] for parts in recordings}
+    for parts in sorted({*recordings, *(parts for parts in formats if parts[0] not in labels)}):
+        yield str(folder.joinpath(*parts)), {"file": "/".join(parts), "label": parts[0]}
 
 
 def _csv_lines(path: Path) -> Iterator[tuple[str, dict[str, str]]]:

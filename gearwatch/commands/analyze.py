@@ -4,13 +4,12 @@ import argparse
 from pathlib import Path
 
 from agent.models.model import Model
-from agent.monitoring.recordings import judge_recordings
 from agent.settings import AssetSettings
 from firmware_bridge.errors import InputError
 from firmware_bridge.recordings.recording import Excerpt, open_recording
 from firmware_bridge.recordings.snapshots import snapshot_files
 from firmware_bridge.settings import load_settings, parse_settings
-from gearwatch.analysis import Analysis, baseline_entries
+from gearwatch.analysis import Analysis, judge
 from gearwatch.options import add_model_option, add_report_option, given
 from gearwatch.terminal import console, plain, print_json, state_text
 
@@ -23,9 +22,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--channels",
         metavar="LIST",
-        help="names or numbers from 0; default: all that are vibration",
+        help="names or numbers from 0, or all; default: those that are acceleration",
     )
-    parser.add_argument("--scale", metavar="G", help="g per unit of the file")
+    parser.add_argument("--unit", help="of the file's values, such as g, mg, m/s2 or mm/s2")
+    parser.add_argument("--scale", metavar="G", help="instead of --unit: g per volt or count")
     parser.add_argument("--rpm", metavar="N", help="the first shaft's speed, to within 3 %%")
     bearing = parser.add_mutually_exclusive_group()
     bearing.add_argument("--bearing", metavar="NAME", help="from the catalogue, such as 6205")
@@ -45,14 +45,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     asset, model = _asset(arguments), Model.load(arguments.model)
     reading_options = given(
-        sample_rate_hz=arguments.rate, channels=arguments.channels, scale=arguments.scale
+        sample_rate_hz=arguments.rate,
+        channels=arguments.channels,
+        unit=arguments.unit,
+        scale=arguments.scale,
     )
     excerpt = parse_settings(Excerpt, {"file": arguments.file} | reading_options, "options")
-    healthy = baseline_entries(arguments.baseline, excerpt)
     files = snapshot_files(excerpt.file) if excerpt.file.is_dir() else [excerpt.file]
     recordings = (open_recording(excerpt.model_copy(update={"file": file})) for file in files)
-    worst, recording = judge_recordings(recordings, len(files), asset, model, healthy)
-    analysis = Analysis.of(arguments.file.stem, worst, recording, asset, bool(healthy))
+    worst, recording = judge(recordings, len(files), asset, model, arguments.baseline)
+    analysis = Analysis.of(arguments.file.stem, worst, recording, asset, bool(arguments.baseline))
     if arguments.json:
         print_json(analysis)
     else:

@@ -1,3 +1,7 @@
+import gzip
+import json
+import sys
+
 import numpy as np
 import pytest
 import scipy.io
@@ -6,6 +10,7 @@ from firmware_bridge.errors import InputError
 from firmware_bridge.recordings.recording import Excerpt, open_recording
 from firmware_bridge.samples import STANDARD_GRAVITY_M_S2
 from tests.machines import noise
+from tests.workbooks import write_workbook
 
 SIGNAL = noise(rms=0.1, shape=(2, 2000)).round(5).astype(float)
 IN_SI = SIGNAL * STANDARD_GRAVITY_M_S2
@@ -20,9 +25,9 @@ def write_matlab_5(path):
     scipy.io.savemat(path, WORKSPACE)
 
 
-def write_matlab_73(path):
+def write_matlab_73(path, variables=WORKSPACE):
     pytest.importorskip("mat73")
-    pytest.importorskip("hdf5storage").savemat(str(path), WORKSPACE, store_python_metadata=False)
+    pytest.importorskip("hdf5storage").savemat(str(path), variables, store_python_metadata=False)
 
 
 def write_tdms(path, steps=(1 / 8000, 1 / 8000), axis="s"):
@@ -42,7 +47,7 @@ def write_tdms(path, steps=(1 / 8000, 1 / 8000), axis="s"):
             )
 
 
-def write_uff(path, binary=0, function=1, unit="m/s^2"):
+def write_uff(path, binary=0, function=1, unit="m/s^2", time_unit="s"):
     pyuff = pytest.importorskip("pyuff")
     for name, row in zip("xy", IN_SI, strict=True):
         response = pyuff.prepare_58(
@@ -53,7 +58,8 @@ def write_uff(path, binary=0, function=1, unit="m/s^2"):
             rsp_dir=1,
             ref_node=1,
             ref_dir=1,
-            x=np.arange(2000) / 8000,
+            x=np.arange(2000) / {"s": 8000, "ms": 8}[time_unit],
+            abscissa_axis_units_lab=time_unit,
             data=row,
             abscissa_spacing=1,
             abscissa_spec_data_type=17,
@@ -64,7 +70,46 @@ def write_uff(path, binary=0, function=1, unit="m/s^2"):
         pyuff.UFF(str(path)).write_sets(response, "add")
 
 
+def write_timetable(path, version="v7"):
+    matio, pandas = pytest.importorskip("matio"), pytest.importorskip("pandas")
+    times = np.datetime64("2026-01-01", "ns") + np.arange(2000) * 125_000
+    table = pandas.DataFrame(
+        {"x_g": SIGNAL[0], "y_m_s2": IN_SI[1]}, pandas.Index(times, name="Time")
+    )
+    matio.save_to_mat(str(path), {"run": table}, version=version)
+
+
+def write_parquet(path):
+    arrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+    times = np.datetime64("2026-01-01", "ns") + np.arange(2000) * 125_000
+    table = arrow.table({"when": times, "site": ["A"] * 2000, "x (g)": SIGNAL[0]})
+    table = table.append_column(arrow.field("y", "f8", metadata={"unit": "m/s^2"}), [IN_SI[1]])
+    parquet.write_table(table, path, row_group_size=700)
+
+
+def write_edge_impulse(path, names="xy", values=IN_SI.T):
+    sensors = [{"name": name, "units": "m/s2"} for name in names]
+    payload = {"interval_ms": 0.125, "sensors": sensors, "values": values.tolist()}
+    path.write_text(json.dumps({"protected": {"ver": "v1"}, "payload": payload}))
+
+
+TABLE = [["Time (s)", "x [m/s²]", "y [m/s²]"], *np.c_[np.arange(2000) / 8000, IN_SI.T].tolist()]
+NOTES = [["Pump 3", 2026], *[["checked"]] * 20]
+STRUCT_ARRAY = np.array(
+    [("x", SIGNAL[0], "g", 8000.0), ("y", IN_SI[1], "m/s^2", 8000.0)],
+    [("name", "O"), ("data", "O"), ("unit", "O"), ("fs", "O")],
+)
 WRITERS = {
+    "a.xlsx": lambda path: write_workbook(path, {"Notes": NOTES, "Data": [["Pump 3"], [], *TABLE]}),
+    "a.csv.gz": lambda path: path.write_bytes(
+        gzip.compress("\n".join(",".join(map(str, row)) for row in TABLE).encode())
+    ),
+    "a.json": write_edge_impulse,
+    "a.parquet": write_parquet,
+    "timetable.mat": write_timetable,
+    "timetable_v73.mat": lambda path: write_timetable(path, "v7.3"),
+    "struct_array_v73.mat": lambda path: write_matlab_73(path, {"run": STRUCT_ARRAY}),
+    "milliseconds.uff": lambda path: write_uff(path, time_unit="ms"),
     "v5.mat": write_matlab_5,
     "v73.mat": write_matlab_73,
     "a.tdms": write_tdms,
@@ -92,13 +137,60 @@ def test_rate_and_unit_come_from_the_file(tmp_path, name):
 
 
 @pytest.mark.parametrize("name", WRITERS)
-@pytest.mark.parametrize("kept_share", [0.001, 0.3, 0.8])
-def test_a_cut_off_file_is_refused(tmp_path, name, kept_share):
+def test_a_cut_off_file_is_refused(tmp_path, name):
     path = tmp_path / name
     WRITERS[name](path)
-    path.write_bytes(path.read_bytes()[: round(kept_share * path.stat().st_size)])
-    with pytest.raises(InputError, match=f"{name}.*(cut off|no signal)"):
-        open_recording(Excerpt(file=path))
+    whole = path.read_bytes()
+    for kept_share in (0.001, 0.3, 0.8):
+        path.write_bytes(whole[: round(kept_share * len(whole))])
+        with pytest.raises(InputError, match=f"{name}.*(cut off|no signal)"):
+            open_recording(Excerpt(file=path))
+
+
+@pytest.mark.parametrize(("unit", "metres"), [("mm/s²", 1e-3), ("in/s²", 0.0254), ("µm/s²", 1e-6)])
+def test_a_unit_in_latin_1_keeps_its_length(tmp_path, unit, metres):
+    path = tmp_path / "a.uff"
+    write_uff(path, unit="UNIT?")
+    path.write_bytes(path.read_bytes().replace(b"UNIT?", unit.encode("latin-1")))
+    np.testing.assert_allclose(
+        open_recording(Excerpt(file=path)).read() / metres, SIGNAL, atol=1e-5
+    )
+
+
+def test_each_variable_of_a_timetable_has_its_unit(tmp_path, monkeypatch):
+    write_timetable(tmp_path / "a.mat")
+    matio = sys.modules["matio"]
+    # mat-io reads units but writes none, and it splits a matrix into numbered columns.
+    table = matio.load_from_mat(str(tmp_path / "a.mat"))["run"].set_axis(["a_1", "a_2"], axis=1)
+    table["b"] = SIGNAL[0]
+    table.attrs["varUnits"] = ["mg", "g"]
+    monkeypatch.setattr(matio, "load_from_mat", lambda *_, **__: {"run": table})
+    recording = open_recording(Excerpt(file=tmp_path / "a.mat"))
+    assert (recording.channel_names, recording.scales) == (("a_1", "a_2", "b"), (1e-3, 1e-3, 1))
+
+
+def test_a_bad_cell_is_named_by_its_sheet_and_row(tmp_path):
+    rows = [[], *TABLE[:500], [0.1, "over", 0.1], *TABLE[500:]]
+    write_workbook(tmp_path / "a.xlsx", {"Notes": NOTES, "Data": rows})
+    with pytest.raises(InputError, match=r"in sheet 'Data', line 502 .*over"):
+        open_recording(Excerpt(file=tmp_path / "a.xlsx"))
+
+
+def test_a_lone_edge_impulse_sensor_needs_no_rows(tmp_path):
+    write_edge_impulse(tmp_path / "a.json", "x", IN_SI[0])
+    recording = open_recording(Excerpt(file=tmp_path / "a.json"))
+    np.testing.assert_allclose(recording.read(), SIGNAL[:1], atol=1e-6)
+    write_edge_impulse(tmp_path / "a.json", "xyz")
+    with pytest.raises(InputError, match="2 numbers for 3 named sensors"):
+        open_recording(Excerpt(file=tmp_path / "a.json"))
+
+
+def test_a_missing_library_names_its_extra(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    monkeypatch.delitem(sys.modules, "firmware_bridge.recordings.formats.parquet", raising=False)
+    (tmp_path / "a.parquet").write_bytes(b"PAR1")
+    with pytest.raises(InputError, match=r"without pyarrow.*pip install '.\[formats\]'"):
+        open_recording(Excerpt(file=tmp_path / "a.parquet"))
 
 
 def test_signals_at_two_rates_are_listed_to_choose_from(tmp_path):

@@ -143,10 +143,11 @@ def test_each_column_has_its_own_unit(tmp_path, lines):
 
 def test_what_the_reader_settled_by_itself_is_noted(tmp_path):
     (tmp_path / "a.csv").write_text("\n".join(["x [mV],y [mV],rpm", *(f"{r},900" for r in ROWS)]))
-    left_out, unscaled = read(tmp_path / "a.csv").notes
-    assert "no vibration: rpm;" in left_out
-    assert "'mv' were taken as g" in unscaled
-    assert not read(tmp_path / "a.csv", channels="x", scale=0.01).notes
+    unscaled, left_out = read(tmp_path / "a.csv").notes
+    assert "Left out: rpm;" in left_out
+    assert "taken as g; its values are in mV" in unscaled
+    (scaled,) = read(tmp_path / "a.csv", channels="x", scale=0.01).notes
+    assert "0.01 g per unit of the file, as given, in place of the file's mV" in scaled
 
 
 @pytest.mark.parametrize(
@@ -165,17 +166,28 @@ def test_what_the_reader_settled_by_itself_is_noted(tmp_path):
         (["Frequency [Hz],x,y", *TIMED], "holds a spectrum"),
         (
             ["x,y,z", *ROWS[:900], *(f"{row},0.1" for row in ROWS[900:])],
-            "column 3 is empty at first",
+            "column 3 begins late",
         ),
-        (["x,y,z", *(f"{row},0.1" for row in ROWS[:100]), *ROWS[100:]], "is followed by"),
+        (["x,y,z", *(f"{row},0.1" for row in ROWS[:100]), *ROWS[100:]], "ends early"),
         (["x;y", *(f"{a:,.0f};{b:,.0f}" for a, b in 4000 * SIGNAL.T)], "thousands separator"),
-        (["x,y", *ROWS[:100], *map(str, SIGNAL[0, 100:])], "is followed by"),
+        (["x,y", *ROWS[:100], *map(str, SIGNAL[0, 100:])], "line 2 .*not numbers like the rest"),
         (["Motor,Load", *ROWS], "'Load' is named like a process value.*0 = Motor"),
-        (["t,x,y", *TIMED[:900], *TIMED[1200:]], "time jumps from 0.112375 to 0.15"),
+        (["t,x,y", *TIMED[:900], *TIMED[1200:]], "a gap of 0.0376 s after sample 900"),
         (["x,y", *ROWS[:900], "#N/A,0.1", *ROWS[900:]], "line 902 .*#N/A"),
         (["x (mm/s),y (mm/s)", *ROWS], "no acceleration"),
         (["x,tacho", *ROWS], "may be pulses.*0 = x .*1 = tacho"),
         (["rpm,temperature", *ROWS], "none of its signals"),
+        (["t,x,y", *(row for n, row in enumerate(TIMED) if n % 10 < 9)], "10 % of the samples"),
+        (["t,x,y", f",{ROWS[0]}", *TIMED[1:]], "line 2 "),
+        (["Fs: 8000", "t,x,y", *(f"{n / 4000},{r}" for n, r in enumerate(ROWS))], "gives 4000 Hz"),
+        (
+            ["t,sensor,a", *(f"{n},{n % 9 % 2},{v}" for n, v in enumerate(SIGNAL[0]))],
+            "take turns between 0, 1 in column 'sensor'",
+        ),
+        (
+            [",".join(f"{v:.2f}" for v in np.sin(np.arange(32) + n)) for n in range(1100)],
+            "is each row a window of 32 samples",
+        ),
     ],
 )
 def test_doubtful_text_names_the_cause(tmp_path, lines, cause):
@@ -223,6 +235,39 @@ def test_unusable_recordings_name_the_cause(tmp_path, samples, options, cause):
     np.save(tmp_path / "a.npy", samples)
     with pytest.raises(InputError, match=cause):
         read(tmp_path / "a.npy", **options).read()
+
+
+@pytest.mark.parametrize("row", [0, 700, 1999])
+def test_a_nan_among_the_times_is_named(tmp_path, row):
+    (tmp_path / "a.csv").write_text(
+        "\n".join(["t,x,y", *TIMED[:row], "NaN,0,0", *TIMED[row + 1 :]])
+    )
+    with pytest.raises(InputError, match=f"time column 't' holds NaN at sample {row};"):
+        read(tmp_path / "a.csv", sample_rate_hz=None)
+
+
+def test_an_unknown_binary_file_gets_one_message(tmp_path, gearwatch, caplog):
+    (tmp_path / "a.bin").write_bytes(SIGNAL.tobytes())
+    assert gearwatch("analyze", tmp_path / "a.bin").err.splitlines() == [
+        f"gearwatch: cannot use {tmp_path / 'a.bin'}: it is no text and no known format; save it "
+        "as CSV or WAV"
+    ]
+    assert not caplog.records
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("shift", range(4))
+def test_no_character_is_cut_where_the_encoding_is_judged(tmp_path, encoding, shift):
+    lines = ["x [µg],y [µg],Note" + "s" * shift, *(f"{row},{'温度' * 6}" for row in ROWS)]
+    (tmp_path / "a.csv").write_text("\n".join(lines), encoding)
+    assert read(tmp_path / "a.csv").scales == (1e-6, 1e-6)
+
+
+def test_many_channels_are_no_windows(tmp_path):
+    np.save(tmp_path / "a.npy", noise(shape=(64, 2000)))
+    assert len(read(tmp_path / "a.npy").channel_names) == 64
+    np.save(tmp_path / "a.npy", noise(shape=(64, 2000)) + noise(shape=(1, 2000)))
+    assert len(read(tmp_path / "a.npy", channels="all").channel_names) == 64
 
 
 def test_named_channels_are_matched_by_name(tmp_path):

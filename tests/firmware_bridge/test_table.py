@@ -40,6 +40,7 @@ def test_tables_as_spreadsheets_save_them(tmp_path, text):
         ('file,rpm\na.npy,"1,797"\n', "thousands separator"),
         ("file,rpm\na.npy,1,797\n", "more cells"),
         ("file,bearings\na.npy,6205\n", "meant to be 'bearing'"),
+        ("file,unit\na.npy,m/ss2\n", "line 2: unit: 'm/ss2' is none of g, mg"),
         ("file,rpm,RPM\na.npy,1,2\n", "two columns"),
     ],
 )
@@ -49,11 +50,26 @@ def test_a_bad_table_names_the_cause(tmp_path, text, cause):
 
 
 def test_a_folder_with_a_sub_folder_per_label_is_a_table(tmp_path):
-    for name in ("Healthy/a.wav", "ball/b.wav", "ball/notes.pdf", "ball/._b.wav"):
+    for name in (
+        "Healthy/a.wav",
+        "ball/b.wav",
+        "ball/notes.pdf",
+        "ball/._b.wav",
+        "ball/b.json",
+        "cage/c.xlsx",
+        "cage/~$c.xlsx",
+    ):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
     found = {row.cells["file"]: row.entry.label for row in read_table(tmp_path)}
-    assert found == {"Healthy/a.wav": "healthy", "ball/b.wav": "ball"}
+    assert found == {"Healthy/a.wav": "healthy", "ball/b.wav": "ball", "cage/c.xlsx": "cage"}
+
+
+def test_a_unit_column_counts_unless_it_names_machines(tmp_path):
+    rows = read(tmp_path, "file,unit\na.npy,m/s^2\nb.npy,\n")
+    assert [row.entry.unit for row in rows] == ["m/s²", None]
+    (row,) = read(tmp_path, "file,Unit\na.npy,Pump 3\n")
+    assert (row.entry.unit, row.cells["unit"]) == (None, "Pump 3")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])

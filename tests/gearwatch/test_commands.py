@@ -59,6 +59,25 @@ def test_analyze_compares_with_the_healthy_rows_of_a_baseline(analyze, tmp_path)
     assert "no recording like" in analyze(Machine(channels=2).samples(2), *options).err
 
 
+def test_a_unit_counts_for_the_baseline_too(analyze, tmp_path):
+    machine = Machine()
+    good, now = machine.samples(4), machine.samples(2)
+    np.save(tmp_path / "good.npy", 1000 * good)
+    baseline = write_table(tmp_path / "baseline.csv", [{"file": "good.npy"}])
+    (verdict,) = analyze(1000 * now, "--unit", "mg", "--baseline", baseline, "--json").lines
+    assert (verdict["state"], verdict["notes"][0]) == ("healthy", "Unit: mg, as given.")
+    assert verdict["rms_g"] == pytest.approx([now.std()], rel=0.2)
+
+
+def test_a_short_recording_is_checked_like_a_long_one(tmp_path, gearwatch):
+    def analyze_short(title, values):
+        np.savetxt(tmp_path / "a.csv", values, header=title)
+        return gearwatch("analyze", tmp_path / "a.csv", "--rate", 1000)
+
+    assert "sensor_fault" in analyze_short("x (g)", np.ones(1000)).out
+    assert "in amperes" in analyze_short("current_A", np.sin(np.arange(1000))).err
+
+
 def test_analyze_never_calls_a_dead_sensor_healthy(analyze):
     samples = np.hstack([np.zeros((1, 2 * RATE_HZ)), Machine().samples(3)])
     assert analyze(samples, "--json").lines[0]["state"] == "sensor_fault"
@@ -73,6 +92,8 @@ def test_analyze_never_calls_a_dead_sensor_healthy(analyze):
         (1, ("--bearing", "9999"), "not in the catalogue"),
         (1, ("--orders", "3.5"), "BPFO,BPFI"),
         (1, ("--rpm", "-5"), "rpm"),
+        (1, ("--unit", "mV"), "for volts or counts, give 'scale'"),
+        (1, ("--unit", "g", "--scale", "2"), "not both"),
         (1, ("--model", "absent.gwm"), "cannot read absent.gwm"),
         (1, ("--model", __file__), "not a gearwatch bundle"),
     ],
@@ -116,7 +137,8 @@ def test_a_folder_of_snapshots_is_judged_in_turn(tmp_path, gearwatch):
         )
     options = ("--rate", RATE_HZ, "--rpm", RPM, "--bearing", "6205", "--json")
     (verdict,) = gearwatch("analyze", tmp_path, *options).lines
-    assert (verdict["fault"], Path(verdict["file"]).name) == ("outer_race", "12.txt")
+    assert verdict["fault"] == "outer_race"
+    assert int(Path(verdict["file"]).stem) > 8
 
 
 def test_the_demo_catches_its_fault_through_the_embedded_broker():

@@ -39,7 +39,7 @@ def read(path: Path) -> dict[str, Channel]:
         for channel in group.channels()
         if len(channel) >= MIN_SIGNAL_SAMPLES and channel.dtype.kind in "fiuM"
     ]
-    if signals and not (signals := [one for one in signals if _axis_unit(one) != "hz"]):
+    if signals and not (signals := [one for one in signals if _axis_unit(one) != "Hz"]):
         raise ValueError("it holds only spectra; export the waveforms instead")
     uses = Counter(channel.name for channel in signals)
     return without_clocks(

@@ -2,224 +2,167 @@
 
 import csv
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
+from firmware_bridge.recordings import units
+from firmware_bridge.recordings.choice import refuse_turns
 from firmware_bridge.recordings.columns import MIN_SIGNAL_SAMPLES
-from firmware_bridge.recordings.units import (
-    LONE_LETTERS,
-    RATE_NAME,
-    STEP_NAME,
-    UNIT_NAME,
-    listed_units,
-    plain_unit,
-    rate_of_step,
-    unit_in_name,
+
+TIME_OF_DAY = re.compile(r"(\d\d?):(\d\d?):(\d\d?)(?:[.,:](\d+))?")
+_NUMBER = re.compile(r"[-+]?((\d+\.?|\d*[.,]\d+)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
+_WORDLESS = re.compile(r"\W*\d[\W\deE]*")
+_SETTING = re.compile(r"\s*[^:=,;\t|]+[:=]\s*\d.*")
+_UNIT_SETTING = re.compile(
+    rf'(?:^|[,;](?=[ \w]+[:=]))\W*(?:{units.UNIT_NAME.pattern})[ "]*[:=,;\t|]([^:=]*)(?:[,;]|$)',
+    re.I,
 )
-
-_FILLER = ' \t\r\n,;|"\x1a'
-_NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
-STAMP = re.compile(
-    r"(0 days |(?P<date>\d{4}-\d\d-\d\d[T ]))?"
-    r"(?P<time>\d\d:\d\d:\d\d(?P<fraction>\.\d+)?)(Z|[-+][\d:]+)?"
-)
-_CHANNEL_TITLE = re.compile(r"(channel|sensor|axis)([\s_]?(id|no|number))?", re.IGNORECASE)
-
-
-_SETTING = re.compile(
-    r'[\s#%"]*(?P<name>[a-z][^:=,;\t|"]*?)[\s"]*[:=,;\t|][\s",;]*(?P<value>[^;\t|"]*)',
+_RATE_SETTING = re.compile(
+    rf"(?:^|[,;\t|])\W*(?:{units.RATE_NAME.pattern}|(?P<step>{units.STEP_NAME.pattern}))\W+"
+    r"(?P<number>(?P<whole>\d+)(\.\d+|,(?!(?P=whole)\b)\d+)?(e[-+]?\d+)?) ?(?P<unit>[a-zµ/]*)",
     re.IGNORECASE,
 )
-_QUANTITY = re.compile(r"(?P<number>\d+([.,]\d+)?(e[-+]?\d+)?)\s*(?P<unit>[a-z/]*)", re.IGNORECASE)
-_SPACE_BETWEEN_THOUSANDS = re.compile(r"(?<=\d)[ '\u202f](?=\d{3}(?!\d))")
 _HZ_PER = {"": 1.0, "hz": 1.0, "s/s": 1.0, "sps": 1.0, "khz": 1e3, "ks/s": 1e3}
+# Converters run at rates such as these.
+_ROUND_RATES_HZ = {2.0**a * 5**b * c for a in range(18) for b in range(7) for c in (1, 3)}
 
 
-def is_setting(text: str) -> bool:
-    return bool(_SETTING.fullmatch(text))
-
-
-def declared_rate_hz(preamble: list[str]) -> float | None:
-    rate_hz = None
-    for setting in filter(None, map(_SETTING.match, preamble)):
-        name = setting["name"]
-        quantity = _QUANTITY.match(_SPACE_BETWEEN_THOUSANDS.sub("", setting["value"]))
-        if quantity is None:
-            continue
-        number, suffix = float(quantity["number"].replace(",", ".")), quantity["unit"].lower()
-        # 25,600 could as well be 25.6, and then the user has to say.
-        grouped = re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", quantity["number"]) and "k" not in suffix
-        if RATE_NAME.fullmatch(name) and suffix in _HZ_PER and not grouped:
-            rate_hz = number * _HZ_PER[suffix]
-        # LabVIEW rounds a step to six decimals, which leaves too few digits for a rate.
-        digits = re.sub(r"e.*|\D", "", quantity["number"].lower()).lstrip("0")
-        if STEP_NAME.fullmatch(name) and suffix in ("", "s") and len(digits) >= 4:
-            rate_hz = rate_hz or rate_of_step(number)
-    return rate_hz
-
-
-def declared_units(preamble: list[str], columns: list[int]) -> list[str]:
-    """For each column, from a line such as `Unit: g` or `Units,g,m/s²`."""
-    for setting in filter(None, map(_SETTING.match, reversed(preamble))):
-        if not UNIT_NAME.fullmatch(setting["name"]):
-            continue
-        listed = setting.string[setting.end("name") :].replace('"', "").strip().rstrip(",;|")
-        units = listed_units(re.split(r"[:=,;\t|]", listed.lstrip(":=,;|\t ")))
-        if not units:
-            continue
-        if len(units) in (1, len(columns)):
-            return units * (len(columns) // len(units))
-        # Then the line's own name stands over the first column, which is the time.
-        return [units[column - 1] if 0 < column <= len(units) else "" for column in columns]
-    return [""] * len(columns)
-
-
-@dataclass(frozen=True)
-class Layout:
-    separator: str | None
-    """None stands for runs of white space."""
+class Layout(NamedTuple):
+    separator: str | None  # None stands for runs of white space
     first_line: int
     columns: list[int]
-    stamp_column: int | None
-    names: list[str]
-    units: list[str]
+    stamps: list[int]  # the column of time stamps, if there is one
+    unit_by_name: dict[str, str]
     sample_rate_hz: float | None
+    heading: str
 
-    @classmethod
-    def of(cls, head: list[str]) -> "Layout":
-        filled = [line for line in head if is_filled(line)]
-        typical = filled[len(filled) * 2 // 3] if filled else ""
-        separator = _separator(typical, filled)
-        # One damaged row must not decide which columns count.
-        late = (cells_of(line, separator) for line in filled[len(filled) * 2 // 3 :][:5])
-        cells = max(late, key=lambda row: len(_numeric(row)), default=[])
-        columns = _numeric(cells)
-        if not columns:
-            raise ValueError("it holds no columns of numbers")
-        first = next(
-            n
-            for n, row in enumerate(cells_of(line, separator) for line in head)
-            if _numeric(row) == columns and _starts_with_word(row) == _starts_with_word(cells)
-        )
-        if _counts_columns(cells_of(head[first], separator), columns):
-            first += 1
-        above = [line for line in head[:first] if is_filled(line)]
-        damaged = (
-            len(columns) > 1 and above and _is_damaged(cells_of(above[-1], separator), columns)
-        )
-        if damaged or _ends_in_samples(above):
-            raise ValueError(
-                f"a value is missing or no number where '{above[-1].strip()}' is followed by "
-                f"'{head[first].strip()}'"
-            )
-        headers = [
-            cells_of(line.lstrip("#% "), separator)
-            for line in above
-            if not (declared_rate_hz([line]) or any(declared_units([line], columns)))
-        ]
-        names, units = _titles([row for row in headers if len(row) - len(cells) in (0, 1)], columns)
-        rows = [cells_of(line, separator) for line in head[first:] if is_filled(line)]
-        _refuse_interleaving(rows, dict(zip(columns, names, strict=True)))
-        stamp = next((n for n, cell in enumerate(cells) if _is_fine_stamp(cell)), None)
-        units = [
-            own or other for own, other in zip(units, declared_units(above, columns), strict=True)
-        ]
-        return cls(separator, first, columns, stamp, names, units, declared_rate_hz(above))
 
-    def late_column(self, lines: list[str]) -> int | None:
-        """A column that the first lines left empty, and that all of these fill."""
-        rows = [cells_of(line, self.separator) for line in lines if is_filled(line)]
-        always = set.intersection(*(set(_numeric(row)) for row in rows)) if rows[1:] else set()
-        return min(always - set(self.columns), default=None)
+def layout_of(head: list[str]) -> Layout:
+    filled = [line for line in head if is_filled(line)]
+    later = filled[len(filled) * 2 // 3 :]
+    separator = _separator(later)
+    # The median row, so that a damaged or a fuller one does not decide which columns count.
+    sample = sorted((_cells(line, separator) for line in later[:5]), key=lambda r: len(_numeric(r)))
+    if not (sample and (columns := _numeric(typical := sample[len(sample) // 2]))):
+        raise ValueError("it holds no columns of numbers")
+    rows = [_cells(line, separator) for line in head]
+    first = _first_line(head, rows, typical)
+    above = [line.strip("#% ") for line in head[:first] if is_filled(line)]
+    titles, found = _titles(above, separator, typical)
+    table = enumerate(zip(titles, *filter(any, rows[first:]), strict=False))
+    refuse_turns((title, cells, n in columns) for n, (title, *cells) in table)
+    names = [titles[n] or str(number) for number, n in enumerate(columns)]
+    if len(set(names)) < len(names):
+        names = [f"{name} {number}" for number, name in enumerate(names)]
+    stamps = [n for n, cell in enumerate(typical) if TIME_OF_DAY.search(cell)][:1]
+    named = {name: found[n] for name, n in zip(names, columns, strict=True)}
+    heading = " ".join(above + typical)
+    layout = Layout(separator, first, columns, stamps, named, _declared_rate_hz(above), heading)
+    refuse_partial_column(head[first : first + MIN_SIGNAL_SAMPLES], layout)
+    return layout
+
+
+def refuse_partial_column(lines: list[str], layout: Layout) -> None:
+    """One that all of these lines fill, and the typical line does not."""
+    rows = [set(_numeric(_cells(line, layout.separator))) for line in lines if is_filled(line)]
+    if rows[1:] and (others := set.intersection(*rows) - set(layout.columns)):
+        raise ValueError(f"column {min(others) + 1} begins late or ends early; fill or remove it")
 
 
 def is_filled(line: str) -> bool:
-    return bool(line.strip(_FILLER))
+    return bool(line.strip(' \t\r\n,;|"\x1a'))
 
 
-def cells_of(line: str, separator: str | None) -> list[str]:
+def _cells(line: str, separator: str | None) -> list[str]:
     if separator is None:
-        return [cell.strip('"') for cell in line.rstrip(" \t\r\n,;").split()]
-    try:
-        cells = next(
-            csv.reader([line.rstrip(" \t\r\n,;|")], delimiter=separator, skipinitialspace=True), []
-        )
-    except csv.Error as error:
-        raise ValueError(f"it holds no columns of numbers ({error})") from error
-    return [cell.strip() for cell in cells]
+        return [cell.strip('"') for cell in line.rstrip(" \t,;").split()]
+    row = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    return [cell.strip() for cell in row]
 
 
-def _numeric(cells: list[str]) -> list[int]:
-    return [n for n, cell in enumerate(cells) if _NUMBER.fullmatch(cell)]
+def _numeric(row: list[str]) -> list[int]:
+    return [n for n, cell in enumerate(row) if _NUMBER.fullmatch(cell)]
 
 
-def _is_fine_stamp(cell: str) -> bool:
-    """Whole seconds say nothing of a rate."""
-    found = STAMP.fullmatch(cell.replace(",", "."))
-    return bool(found and found["fraction"])
-
-
-def _refuse_interleaving(rows: list[list[str]], names: dict[int, str]) -> None:
-    """As in `time,channel,value`, where the channels take turns in one column."""
-    for number, cells in enumerate(zip(*rows, strict=False)):
-        period = len(set(cells))
-        may_name = number not in names or _CHANNEL_TITLE.fullmatch(names[number])
-        if may_name and 1 < period < len(cells) / 4 and cells[period:] == cells[:-period]:
-            raise ValueError(
-                f"its rows take turns between {', '.join(cells[:period])}; save it with a column "
-                "for each channel"
-            )
-
-
-def _starts_with_word(cells: list[str]) -> bool:
-    return cells[0][:1].isalpha() and not _NUMBER.fullmatch(cells[0])
-
-
-def _separator(typical: str, filled: list[str]) -> str | None:
-    for separator in ";\t|":
-        if separator in typical:
-            return separator
+def _separator(lines: list[str]) -> str | None:
+    """The one that gives the most numbers."""
     # One column with decimal commas looks like two, but no whole number starts with a zero.
-    rows = [line.strip() for line in filled[len(filled) // 2 :]]
-    decimal_commas = all(
-        all(_NUMBER.fullmatch(cell.strip('"')) for cell in row.split()) for row in rows
-    ) and any(re.search(r",0\d|-0,", row) for row in rows)
-    return "," if "," in typical and not decimal_commas else None
+    words, has_zero = " ".join(lines).split(), re.search(r",0\d|-0,", "".join(lines))
+    marks = ";\t|" if has_zero and len(_numeric(words)) == len(words) else ";\t|,"
+    counts = {m: sum(len(_numeric(_cells(one, m))) for one in lines[:5] if m in one) for m in marks}
+    return max(counts, key=counts.__getitem__) if any(counts.values()) else None
 
 
-def _counts_columns(cells: list[str], columns: list[int]) -> bool:
-    """As in the header `0,1,2` that pandas writes for columns with no names."""
-    numbers = [cells[column] for column in columns]
-    return len(numbers) > 1 and any(
-        numbers == [str(n + start) for n in range(len(numbers))] for start in (0, 1)
-    )
+def _first_line(head: list[str], rows: list[list[str]], typical: list[str]) -> int:
+    columns = _numeric(typical)
+    full = (n for n, row in enumerate(rows) if set(columns) <= set(_numeric(row)))
+    any_start = 0 in columns or typical[0][:1].isalpha()  # otherwise a word starts a setting
+    start = first = next(n for n in full if any_start or not rows[n][0][:1].isalpha())
+    # pandas heads columns that have no names with 0, 1, 2.
+    titles = [rows[first][n] for n in columns]
+    if titles[1:] and titles in ([str(n + k) for n in range(len(titles))] for k in (0, 1)):
+        return first + 1
+    # Rows that merely lack a value are no heading, and the parser will name them.
+    while start and _WORDLESS.fullmatch(head[start - 1]):
+        start -= 1
+    return start if first - start > 2 or len(rows[start]) == len(typical) > 1 else first
 
 
-def _is_damaged(cells: list[str], columns: list[int]) -> bool:
-    numeric = [column for column in _numeric(cells) if column in columns]
-    return len(numeric) > len(columns) / 2 and not _counts_columns(cells, numeric)
-
-
-def _ends_in_samples(preamble: list[str]) -> bool:
-    """So many rows of nothing but numbers are signal, whatever their shape."""
-    rows = [re.split(r"[\s,;|]+", line.strip(_FILLER)) for line in preamble[-MIN_SIGNAL_SAMPLES:]]
-    return len(rows) == MIN_SIGNAL_SAMPLES and all(len(_numeric(row)) == len(row) for row in rows)
-
-
-def _titles(headers: list[list[str]], columns: list[int]) -> tuple[list[str], list[str]]:
-    """Names and units, from the nearest rows above the numbers that have them."""
-    names = [str(number) for number in range(len(columns))]
-    units = [""] * len(columns)
-    for row in reversed(headers):
-        cells = [row[column] if column < len(row) else "" for column in columns]
-        in_row = [plain_unit(cell) for cell in cells]
-        plainly = any(unit not in ("", *LONE_LETTERS) for unit in in_row)
-        listed = listed_units(cells)
-        if plainly and 2 * sum(map(bool, in_row)) > sum(map(bool, listed)) and not any(units):
-            units = listed
+def _titles(above: list[str], separator: str | None, typical: list[str]) -> tuple[list[str], ...]:
+    """Each column's name and unit. Of the lines that give one, the nearest counts."""
+    width, columns = len(typical), _numeric(typical)
+    names, found, is_named = [""] * width, [""] * width, False
+    for line in reversed(above):
+        # Between spaces, a title may hold spaces itself.
+        splits = [re.split(gap, line) for gap in (r"\s+", r"\s+(?![\s(\[])", r"\s\s+|\t", "\n")]
+        words = next((split for split in splits if len(split) == width), [])
+        row = _cells(line, separator) if separator else [word.strip('"') for word in words]
+        cells, row = [row[n] for n in columns if n < len(row)], (row + [""] * width)[:width]
+        known = [unit for unit in map(units.plain_unit, cells) if unit]
+        if listed := _listed_units(line, columns):
+            given = [listed.get(n, "") for n in range(width)]
+        elif is_named or len(cells) < len(columns) or _SETTING.fullmatch(line):
             continue
-        titles = [cell or f"column{column}" for cell, column in zip(cells, columns, strict=True)]
-        if not is_setting(titles[0]) or len(columns) > 1:
-            unique = len(set(titles)) == len(titles)
-            names = titles if unique else [f"{title} {n}" for n, title in enumerate(titles)]
-            return names, [unit or unit_in_name(t) for unit, t in zip(units, titles, strict=True)]
-    return names, units
+        elif set(known) - set(units.LETTERS) and 2 * len(known) > sum(
+            map(bool, units.listed_units(cells))
+        ):
+            given = list(map(units.declared_unit, row))
+        elif any(cell and not _NUMBER.fullmatch(cell) for cell in cells):
+            names, given = row, list(map(units.unit_in_name, row))
+            is_named = len(set(cells) - {""}) > 1 or sum(map(bool, cells)) == 1
+        else:
+            continue
+        found = [unit or other for unit, other in zip(found, given, strict=True)]
+    return names, found
+
+
+def _listed_units(line: str, columns: list[int]) -> dict[int, str]:
+    """By column, from a line such as `Unit: g` or `Units,g,m/s²`."""
+    text = "".join(_UNIT_SETTING.findall(line)).replace('"', "").strip(" \t,;|")
+    listed = units.listed_units(re.split(r"[,;\t|]", text))
+    listed *= len(columns) if len(listed) == 1 else 1
+    # Where the list is shorter, its own name stands over the first column, which is the time.
+    places = columns if len(listed) == len(columns) else range(1, len(listed) + 1)
+    return dict(zip(places, listed, strict=True))
+
+
+def _declared_rate_hz(above: list[str]) -> float | None:
+    rate_hz = None
+    lines = (re.sub(r"(?<=\d)[ '\u202f](?=\d{3}(?!\d))", "", line) for line in above)
+    for found in filter(None, map(_RATE_SETTING.search, lines)):
+        text, unit = found["number"].replace(",", "."), found["unit"].lower()
+        if found["step"] and (unit_s := units.SECONDS_PER.get(units.plain_unit(unit or "s"))):
+            rate_hz = rate_hz or _rate_of_written_step(text, unit_s)
+        # 25,600 could as well be 25.6, and then the user has to say.
+        elif unit in _HZ_PER and ("k" in unit or not re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", text)):
+            rate_hz = float(text) * _HZ_PER[unit]
+    return rate_hz
+
+
+def _rate_of_written_step(text: str, unit_s: float) -> float | None:
+    """LabVIEW rounds to six decimals, so 0.000977 is 1,024 Hz, and 0.000020 may be two rates."""
+    step_s = float(text) * unit_s
+    if unit_s == 1 and re.fullmatch(r"0\.\d{6}", text):
+        fitting = [rate for rate in _ROUND_RATES_HZ if abs(1 / rate - step_s) <= 5e-7]
+        if len(fitting) == 1 or step_s < 1e-4:
+            return fitting[0] if len(fitting) == 1 else None
+    return units.rate_of_step(step_s)

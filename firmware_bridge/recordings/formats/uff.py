@@ -8,12 +8,12 @@ import pyuff
 
 from firmware_bridge.recordings.clocks import without_clocks
 from firmware_bridge.recordings.columns import Channel, require_loadable
-from firmware_bridge.recordings.units import plain_unit, rate_of_step
+from firmware_bridge.recordings.units import SECONDS_PER, declared_unit, plain_unit, rate_of_step
 
 _FUNCTION, _UNITS = 58, 164
 _GENERAL, _TIME_RESPONSE = 0, 1
 _TIME_AXIS = 17
-_SI_UNIT_OF_QUANTITY = {8: "um", 11: "m/s", 12: "m/s2", 13: "n", 15: "pa", 19: "rpm"}
+_SI_UNIT_OF_QUANTITY = {8: "µm", 11: "m/s", 12: "m/s²", 13: "N", 15: "Pa", 19: "rpm"}
 
 
 def read(path: Path) -> dict[str, Channel]:
@@ -38,7 +38,7 @@ def read(path: Path) -> dict[str, Channel]:
         if len(response["data"]) < response["num_pts"]:
             raise ValueError(f"{name} is cut off before its {response['num_pts']} samples")
         if not response["abscissa_spacing"]:
-            channels[f"{name}.time"] = Channel(response["x"], "s")
+            channels[f"{name}.time"] = Channel(response["x"], _time_unit(response))
         channels[name] = _channel(response, lengths_per_metre)
     return without_clocks(channels)
 
@@ -59,11 +59,17 @@ def _names(responses: list[dict[str, Any]]) -> list[str]:
     return [str(number) for number in range(len(responses))]
 
 
+def _time_unit(response: dict[str, Any]) -> str:
+    unit = plain_unit(response["abscissa_axis_units_lab"])
+    return unit if unit in SECONDS_PER else "s"
+
+
 def _channel(response: dict[str, Any], lengths_per_metre: float) -> Channel:
     values = response["data"][: response["num_pts"]]
-    rate_hz = rate_of_step(response["abscissa_inc"]) if response["abscissa_spacing"] else None
-    if unit := plain_unit(response["ordinate_axis_units_lab"]):
+    step_s = response["abscissa_inc"] * SECONDS_PER[_time_unit(response)]
+    rate_hz = rate_of_step(step_s) if response["abscissa_spacing"] else None
+    if unit := declared_unit(response["ordinate_axis_units_lab"]):
         return Channel(values, unit, rate_hz)
     # With no label, values are in the file's system of units, which is SI unless it names another.
     unit = _SI_UNIT_OF_QUANTITY.get(response["ordinate_spec_data_type"], "")
-    return Channel(values / lengths_per_metre if unit == "m/s2" else values, unit, rate_hz)
+    return Channel(values / lengths_per_metre if unit == "m/s²" else values, unit, rate_hz)

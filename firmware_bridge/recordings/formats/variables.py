@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -56,6 +57,9 @@ def _signals(
         units = listed_units(_texts_in(members, UNIT_NAME)) or units
         for key, member in members.items():
             yield from _signals(member, f"{name}.{key}".lstrip("."), rate_hz, units)
+    elif isinstance(value, Channel):
+        if len(value.values) >= MIN_SIGNAL_SAMPLES:
+            yield name, replace(value, sample_rate_hz=value.sample_rate_hz or rate_hz)
     elif _is_numeric(value) and value.size >= MIN_SIGNAL_SAMPLES and value.squeeze().ndim <= 2:
         columns = as_matrix(value).T
         if len(units) != len(columns):
