@@ -23,8 +23,7 @@ _LAST_DIGIT_SHARE = 1e-4
 _COARSEST_TICK_SHARE = 0.003
 _GAP_OVER_USUAL_TICK = 20
 
-Timing = tuple[float | None, str]
-"""A channel's `sample_rate_hz` and `timing_doubt`."""
+Timing = tuple[float | None, str]  # a channel's `sample_rate_hz` and `timing_doubt`
 
 
 def without_clocks(columns: dict[str, Channel]) -> dict[str, Channel]:

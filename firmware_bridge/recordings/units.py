@@ -37,14 +37,14 @@ _SPELLINGS = {
     # A wrong code page leaves some other character for the ², and for the µ.
     r"/s(\?|\ufffd+|[^ -~]2?)$": "/s2",
     r"^\ufffd": "u",
-    r"^([cmu]?m|in|ft)([/_p\u2215]?s2|[/_]s[/_]s|[.·⋅_]?s[-\u2212]2|ss)$": r"\1/s2",
+    r"^([cmu]?m|in|ft)([/_p\u2215]?s2|[/_]s[/_]s|[.·⋅_]?s[-\u2212]2|(?<=^m)ss)$": r"\1/s2",
     r"^mm_s$": "mm/s",
 }
 _BRACKETED = re.compile(r"[(\[{]([^)\]}]*)[)\]}]")
 _WORD = re.compile(r'[^\s_,;:=|"()\[\]]+')
 OTHER_QUANTITY = re.compile(
-    r"^grav|(?<![a-z])(gyr|mag(?![a-w])|magneti|magneto|current|power|(?<!g[-_ ])force|veloc|displ)"
-    r"|(?<![a-z])(pressure|angle|angular|rotation|orientation|quat|euler|(lat|long|alt)itude)",
+    r"^(?!.*acc).*grav|(?<![a-z])(gyr|mag(?![a-w])|magnet[io]|current|power|(?<!g[-_ ])force|veloc"
+    r"|displ|pressure|angle|angular|rotation|orientation|quat|euler|(lat|long|alt)itude\b)",
     re.IGNORECASE,
 )
 UNIT_NAME = re.compile(r"units?|y_unit_label|einheit", re.IGNORECASE)
@@ -81,8 +81,8 @@ def unit_in_name(name: str) -> str:
     """In brackets or at its end, as in `x [m/s²]`, `time_ms` and `accel_m_s2`."""
     bracketed = _BRACKETED.findall(unicodedata.normalize("NFKC", name))
     units = [declared_unit(text) if "/" in text else plain_unit(text) for text in bracketed]
-    for start in re.finditer(r"^(?=..)|[\s_,:]|(?<!/)/(?=.*/)|(?<=^.)/(?=g)", name):
-        if (unit := plain_unit(name[start.end() :])) not in LETTERS or OTHER_QUANTITY.search(name):
+    for start in re.finditer(r"^(?=..)|[\s_,:]|/(?=.*/)|(?<=^.)/(?=g)", tail := name[-40:]):
+        if (unit := plain_unit(tail[start.end() :])) not in LETTERS or OTHER_QUANTITY.search(name):
             units.append(unit)
     return min(filter(None, units), key=lambda u: (u not in G_PER, u in LETTERS), default="")
 

@@ -41,6 +41,7 @@ TEXTS = {
         f"08;{n // 600};{n // 10 % 60};{n % 10};{row.replace(',', ';')}"
         for n, row in enumerate(ROWS)
     ),
+    "an index and no names": "\n".join([",0,1", *(f"{n},{row}" for n, row in enumerate(ROWS))]),
     "no names from pandas": "\n".join(["0,1", *ROWS]),
     "quoted decimal commas": "\n".join(
         '"{}","{}"'.format(*r.replace(",", " ").replace(".", ",").split()) for r in ROWS
@@ -178,6 +179,10 @@ def test_what_the_reader_settled_by_itself_is_noted(tmp_path):
         (["x,tacho", *ROWS], "may be pulses.*0 = x .*1 = tacho"),
         (["rpm,temperature", *ROWS], "none of its signals"),
         (["t,x,y", *(row for n, row in enumerate(TIMED) if n % 10 < 9)], "10 % of the samples"),
+        (["when,x,y", "2026-01-01 09:59:59.9,n/a,0", *STAMPED], "line 2 "),
+        (["when,x,y", *STAMPED, "Total,1.5,2.5"], "line 2002 "),
+        (["x (g),y (g)", *(f"{row} g" for row in ROWS)], "holds a unit"),
+        (["x;y", *(f"{a};{b + 9000:,.2f}" for a, b in SIGNAL.T)], "thousands separator"),
         (["t,x,y", f",{ROWS[0]}", *TIMED[1:]], "line 2 "),
         (["Fs: 8000", "t,x,y", *(f"{n / 4000},{r}" for n, r in enumerate(ROWS))], "gives 4000 Hz"),
         (

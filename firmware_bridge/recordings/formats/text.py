@@ -1,12 +1,15 @@
 """Columns of numbers in CSV and other text, plain or gzipped, through NumPy."""
 
+import csv
 import gzip
 import io
 import re
 import warnings
 import zlib
+from bisect import bisect
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TextIO
 
@@ -14,15 +17,20 @@ import numpy as np
 
 from firmware_bridge.recordings.clocks import without_clocks
 from firmware_bridge.recordings.columns import MIN_SIGNAL_SAMPLES, Channel, Matrix, stored
-from firmware_bridge.recordings.formats import text_layout
-from firmware_bridge.recordings.formats.text_layout import Layout, is_filled, layout_of
+from firmware_bridge.recordings.formats.text_layout import (
+    Layout,
+    is_filled,
+    layout_of,
+    refuse_stray,
+)
 from firmware_bridge.text_files import decode
 
 _MAX_GB = 50
 _LINES_SAMPLED = 400
 _LONGEST_LINE = 2**16
 _PIECE_CHARACTERS = 2**20
-_WHOLE_CHARACTERS = re.compile(rb"(?s)(?:(?:..)*.[\0-\x7f])?")
+_WHOLE_CHARACTERS = re.compile(rb"(?s)(?:(?:..)*.[\0-\x7f])?")  # in UTF-8 and in UTF-16
+_SECONDS_PER_DIGIT = np.array([36_000, 3600, 0, 600, 60, 0, 10, 1, 0, *0.1 ** np.arange(1, 10)])
 _QUOTED_DECIMAL_COMMA = re.compile(r'"\s*([-+]?\d*),(\d+([eE][-+]?\d+)?)\s*"')
 
 
@@ -33,7 +41,7 @@ def read(path: Path) -> dict[str, Channel]:
             _, encoding = decode(_WHOLE_CHARACTERS.findall(raw.read(_LONGEST_LINE))[0])
             raw.seek(0)
             return channels_of_text(io.TextIOWrapper(raw, encoding, "replace"))
-    except UnicodeError as error:
+    except (UnicodeError, csv.Error) as error:
         raise ValueError("it is no text and no known format; save it as CSV or WAV") from error
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise ValueError(f"it is cut off or not gzipped ({error})") from error
@@ -45,13 +53,9 @@ def channels_of_text(file: TextIO) -> dict[str, Channel]:
         raise ValueError("its lines are too long; save it with a row for each sample")
     layout = layout_of(lines)
     columns = stored(_pieces("\n".join(lines[layout.first_line :]), file, layout))
-    titles = [*layout.unit_by_name.items(), ("stamp.time", "s")]
-    return without_clocks(
-        {
-            name: Channel(column, unit, layout.sample_rate_hz, heading=layout.heading)
-            for (name, unit), column in zip(titles, columns, strict=False)
-        }
-    )
+    titled = zip([*layout.unit_by_name.items(), ("stamp.time", "s")], columns, strict=False)
+    channel = partial(Channel, sample_rate_hz=layout.sample_rate_hz, heading=layout.heading)
+    return without_clocks({name: channel(column, unit) for (name, unit), column in titled})
 
 
 def _require_within_limit(size: int) -> None:
@@ -73,7 +77,7 @@ def _pieces(head: str, file: TextIO, layout: Layout) -> Iterator[Matrix]:
             text = _QUOTED_DECIMAL_COMMA.sub(r"\1.\2", text).replace(', "', ',"')
         lines, head = text.removesuffix("\n").split("\n"), ""
         piece = _piece(lines, layout, lines_read)
-        text_layout.refuse_partial_column(lines[-MIN_SIGNAL_SAMPLES:], layout)
+        refuse_stray(lines[-MIN_SIGNAL_SAMPLES:], layout)
         for column in piece.T:
             _refuse_thousands(np.abs(column))
         if layout.stamps and len(piece):  # they start again at midnight
@@ -85,42 +89,40 @@ def _pieces(head: str, file: TextIO, layout: Layout) -> Iterator[Matrix]:
 
 def _piece(lines: list[str], layout: Layout, lines_read: int) -> Matrix:
     # Looking at each line in Python would take as long as parsing it, and is rarely needed.
-    with suppress(ValueError):
-        return _parse(lines, layout)
-    rows = {n: line for n, line in enumerate(lines) if is_filled(line) and line[:2] != "# "}
-    with suppress(ValueError):
-        return _parse(list(rows.values()), layout)
-    for number, line in rows.items():
-        try:
-            _parse([line], layout)
-        except ValueError:
-            raise ValueError(
-                f"line {lines_read + number + 1} is cut off or not numbers like the rest: "
-                f"'{line.strip()[:80]}'; mend or remove it"
-            ) from None
-    raise ValueError(f"its rows differ in shape after line {lines_read}")
+    if (piece := _parsed(lines, layout)) is not None:
+        return piece
+    rows = [line if is_filled(line) and line[:2] != "# " else "" for line in lines]
+    if (piece := _parsed(rows, layout)) is not None:
+        return piece
+    bad = bisect(range(len(rows)), False, key=lambda n: _parsed(rows[: n + 1], layout) is None)
+    raise ValueError(
+        f"line {lines_read + bad + 1} is cut off or not numbers like the rest: "
+        f"'{rows[bad].strip()[:80]}'; mend or remove it"
+    )
 
 
-def _parse(lines: list[str], layout: Layout) -> Matrix:
-    with warnings.catch_warnings():
+def _parsed(lines: list[str], layout: Layout) -> Matrix | None:
+    load = partial(np.loadtxt, lines, comments=None, delimiter=layout.separator, quotechar='"')
+    with warnings.catch_warnings(), suppress(ValueError):
         warnings.simplefilter("ignore", UserWarning)  # about a piece of nothing but blank lines
-        return np.loadtxt(
-            lines,
-            comments=None,
-            delimiter=layout.separator,
-            converters=dict.fromkeys(layout.stamps, _seconds_of_day),
-            usecols=layout.columns + layout.stamps,
-            quotechar='"',
-            ndmin=2,
-            encoding=None,
-        )
+        values = load(usecols=layout.columns, ndmin=2)
+        stamps = [_seconds_of_day(load(dtype="U48", usecols=n, ndmin=1)) for n in layout.stamps]
+        return np.column_stack([values, *stamps]) if stamps else values
+    return None
 
 
-def _seconds_of_day(stamp: str) -> float:
-    """Only the steps matter, so the date may be written in any way."""
-    if not (found := text_layout.TIME_OF_DAY.search(stamp)):
-        raise ValueError(stamp)
-    return int(found[1]) * 3600 + int(found[2]) * 60 + float(f"{found[3]}.{found[4] or 0}")
+def _seconds_of_day(stamps: np.ndarray) -> Matrix:
+    """From the digits around the first colon. Only steps matter, so any form of date will do."""
+    letters = stamps.view(np.uint32).reshape(-1, 48)
+    colons = (letters == ord(":")).argmax(axis=1)
+    if not colons.all():
+        raise ValueError("a stamp has no time")
+    places = np.arange(-2, 16)[:, None] + colons + 48 * np.arange(len(stamps))
+    digits = letters.take(places, mode="clip") - ord("0")
+    counted = digits < 10
+    counted[8] = np.isin(digits[8] + ord("0"), [ord("."), ord(":")])  # or else there is no fraction
+    counted[8:] = np.logical_and.accumulate(counted[8:])
+    return np.where(counted[[4, 7]].all(axis=0), _SECONDS_PER_DIGIT @ (digits * counted), np.nan)
 
 
 def _refuse_thousands(sizes: Matrix) -> None:

@@ -8,19 +8,21 @@ from firmware_bridge.recordings import units
 from firmware_bridge.recordings.choice import refuse_turns
 from firmware_bridge.recordings.columns import MIN_SIGNAL_SAMPLES
 
-TIME_OF_DAY = re.compile(r"(\d\d?):(\d\d?):(\d\d?)(?:[.,:](\d+))?")
+_STAMP = re.compile(r"[^:]*\d:\d\d:\d\d")
 _NUMBER = re.compile(r"[-+]?((\d+\.?|\d*[.,]\d+)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
-_WORDLESS = re.compile(r"\W*\d[\W\deE]*")
+_STARTS_LIKE_DATA = re.compile(r'[-+\s",;|.]*\d[-+\d.:/ eETZ]*([,;\t|"]|$)')
+_DRESSED_NUMBER = re.compile(r".*> ?-?[\d.]+|[-+]?\d{1,3}([,. '])\d{3}(\1\d{3})*(?!\1)[.,]\d+")
+_LEAD_IN = re.compile(r"^[#%/ ]*(;? ?(headers|columns|fields) ?[,:=])?", re.IGNORECASE)
+_KEY = re.compile(r"\W*[^\W\d]")  # a first cell that names a setting
 _SETTING = re.compile(r"\s*[^:=,;\t|]+[:=]\s*\d.*")
 _UNIT_SETTING = re.compile(
-    rf'(?:^|[,;](?=[ \w]+[:=]))\W*(?:{units.UNIT_NAME.pattern})[ "]*[:=,;\t|]([^:=]*)(?:[,;]|$)',
-    re.I,
+    rf'(?i)(?:^|[,;](?=[ \w]+[:=]))\W?(?:{units.UNIT_NAME.pattern})[ "]*[:=,;\t|]([^:=]*)(?![^,;])'
 )
 _RATE_SETTING = re.compile(
-    rf"(?:^|[,;\t|])\W*(?:{units.RATE_NAME.pattern}|(?P<step>{units.STEP_NAME.pattern}))\W+"
-    r"(?P<number>(?P<whole>\d+)(\.\d+|,(?!(?P=whole)\b)\d+)?(e[-+]?\d+)?) ?(?P<unit>[a-zµ/]*)",
-    re.IGNORECASE,
+    rf"(?i)(?:^|[,;\t|])\W{{0,3}}(?:{units.RATE_NAME.pattern}|(?P<step>{units.STEP_NAME.pattern}))\W+"
+    r"(?P<number>(?P<whole>\d+)(\.\d+|,(?!(?P=whole)\b)\d+)?(e[-+]?\d+)?) ?(?P<unit>[a-zµ/]*)"
 )
+_GAPS = (r"\s+", r"\s+(?![\s(\[])", r"\s\s+|\t", "\n")  # between titles, which may hold spaces
 _HZ_PER = {"": 1.0, "hz": 1.0, "s/s": 1.0, "sps": 1.0, "khz": 1e3, "ks/s": 1e3}
 # Converters run at rates such as these.
 _ROUND_RATES_HZ = {2.0**a * 5**b * c for a in range(18) for b in range(7) for c in (1, 3)}
@@ -46,23 +48,27 @@ def layout_of(head: list[str]) -> Layout:
         raise ValueError("it holds no columns of numbers")
     rows = [_cells(line, separator) for line in head]
     first = _first_line(head, rows, typical)
-    above = [line.strip("#% ") for line in head[:first] if is_filled(line)]
+    above = [_LEAD_IN.sub("", line).strip(" ") for line in head[:first] if is_filled(line)]
     titles, found = _titles(above, separator, typical)
+    for n, cell in enumerate(typical):
+        is_acceleration = found[n] in units.G_PER and re.search(r"\d", cell)
+        if n not in columns and (is_acceleration or _DRESSED_NUMBER.fullmatch(cell)):
+            raise ValueError(f"'{cell}' holds a unit, a label or a thousands separator; remove it")
     table = enumerate(zip(titles, *filter(any, rows[first:]), strict=False))
     refuse_turns((title, cells, n in columns) for n, (title, *cells) in table)
     names = [titles[n] or str(number) for number, n in enumerate(columns)]
     if len(set(names)) < len(names):
         names = [f"{name} {number}" for number, name in enumerate(names)]
-    stamps = [n for n, cell in enumerate(typical) if TIME_OF_DAY.search(cell)][:1]
+    stamps = [n for n, cell in enumerate(typical) if _STAMP.match(cell)][:1]
     named = {name: found[n] for name, n in zip(names, columns, strict=True)}
     heading = " ".join(above + typical)
     layout = Layout(separator, first, columns, stamps, named, _declared_rate_hz(above), heading)
-    refuse_partial_column(head[first : first + MIN_SIGNAL_SAMPLES], layout)
+    refuse_stray(head[first : first + MIN_SIGNAL_SAMPLES], layout)
     return layout
 
 
-def refuse_partial_column(lines: list[str], layout: Layout) -> None:
-    """One that all of these lines fill, and the typical line does not."""
+def refuse_stray(lines: list[str], layout: Layout) -> None:
+    """A stray column is one that all of these lines fill, and the typical line does not."""
     rows = [set(_numeric(_cells(line, layout.separator))) for line in lines if is_filled(line)]
     if rows[1:] and (others := set.intersection(*rows) - set(layout.columns)):
         raise ValueError(f"column {min(others) + 1} begins late or ends early; fill or remove it")
@@ -95,16 +101,16 @@ def _separator(lines: list[str]) -> str | None:
 def _first_line(head: list[str], rows: list[list[str]], typical: list[str]) -> int:
     columns = _numeric(typical)
     full = (n for n, row in enumerate(rows) if set(columns) <= set(_numeric(row)))
-    any_start = 0 in columns or typical[0][:1].isalpha()  # otherwise a word starts a setting
-    start = first = next(n for n in full if any_start or not rows[n][0][:1].isalpha())
-    # pandas heads columns that have no names with 0, 1, 2.
-    titles = [rows[first][n] for n in columns]
-    if titles[1:] and titles in ([str(n + k) for n in range(len(titles))] for k in (0, 1)):
-        return first + 1
+    any_start = 0 in columns or _KEY.match(typical[0])
+    start = first = next(n for n in full if any_start or not _KEY.match(rows[n][0]))
     # Rows that merely lack a value are no heading, and the parser will name them.
-    while start and _WORDLESS.fullmatch(head[start - 1]):
+    while start and _STARTS_LIKE_DATA.match(head[start - 1]):
         start -= 1
-    return start if first - start > 2 or len(rows[start]) == len(typical) > 1 else first
+    start = start if first - start > 2 or len(rows[start]) == len(typical) > 1 else first
+    # pandas heads columns that have no names with 0, 1, 2.
+    titles = list(filter(None, rows[start]))
+    counts = ([str(n + base) for n in range(len(titles))] for base in (0, 1))
+    return start + (len(typical) > 1 and titles in counts)
 
 
 def _titles(above: list[str], separator: str | None, typical: list[str]) -> tuple[list[str], ...]:
@@ -112,23 +118,21 @@ def _titles(above: list[str], separator: str | None, typical: list[str]) -> tupl
     width, columns = len(typical), _numeric(typical)
     names, found, is_named = [""] * width, [""] * width, False
     for line in reversed(above):
-        # Between spaces, a title may hold spaces itself.
-        splits = [re.split(gap, line) for gap in (r"\s+", r"\s+(?![\s(\[])", r"\s\s+|\t", "\n")]
-        words = next((split for split in splits if len(split) == width), [])
+        words = next((w for gap in _GAPS if len(w := re.split(gap, line.strip())) == width), [])
         row = _cells(line, separator) if separator else [word.strip('"') for word in words]
         cells, row = [row[n] for n in columns if n < len(row)], (row + [""] * width)[:width]
         known = [unit for unit in map(units.plain_unit, cells) if unit]
+        mostly_units = 2 * len(known) > sum(map(bool, units.listed_units(cells)))
         if listed := _listed_units(line, columns):
             given = [listed.get(n, "") for n in range(width)]
         elif is_named or len(cells) < len(columns) or _SETTING.fullmatch(line):
             continue
-        elif set(known) - set(units.LETTERS) and 2 * len(known) > sum(
-            map(bool, units.listed_units(cells))
-        ):
+        elif mostly_units and set(known) - set(units.LETTERS):
             given = list(map(units.declared_unit, row))
         elif any(cell and not _NUMBER.fullmatch(cell) for cell in cells):
             names, given = row, list(map(units.unit_in_name, row))
-            is_named = len(set(cells) - {""}) > 1 or sum(map(bool, cells)) == 1
+            is_distinct = len(set(cells) - {""}) > 1 or sum(map(bool, cells)) == 1
+            is_named = is_distinct and not _numeric(cells)
         else:
             continue
         found = [unit or other for unit, other in zip(found, given, strict=True)]
