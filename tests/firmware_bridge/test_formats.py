@@ -169,6 +169,16 @@ def test_each_variable_of_a_timetable_has_its_unit(tmp_path, monkeypatch):
     assert (recording.channel_names, recording.scales) == (("a_1", "a_2", "b"), (1e-3, 1e-3, 1))
 
 
+def test_without_its_library_a_timetable_is_named_and_arrays_are_read(tmp_path, monkeypatch):
+    write_timetable(tmp_path / "a.mat")
+    beside = {"x": SIGNAL, "fs": np.array([[8000.0]]), "day": np.array([["2026-01-01"]], "M8[ms]")}
+    sys.modules["matio"].save_to_mat(str(tmp_path / "b.mat"), beside, version="v7")
+    monkeypatch.setitem(sys.modules, "matio", None)
+    with pytest.raises(InputError, match=r"MATLAB objects cannot be read.*\[formats\]"):
+        open_recording(Excerpt(file=tmp_path / "a.mat"))
+    np.testing.assert_allclose(open_recording(Excerpt(file=tmp_path / "b.mat")).read(), SIGNAL)
+
+
 def test_a_bad_cell_is_named_by_its_sheet_and_row(tmp_path):
     rows = [[], *TABLE[:500], [0.1, "over", 0.1], *TABLE[500:]]
     write_workbook(tmp_path / "a.xlsx", {"Notes": NOTES, "Data": rows})

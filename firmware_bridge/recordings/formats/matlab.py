@@ -16,6 +16,10 @@ from firmware_bridge.recordings.units import declared_unit, unit_in_name
 _HDF5_MAJOR_VERSION = 2
 
 
+class _UnreadObjectsError(ValueError):
+    pass
+
+
 def read(path: Path) -> dict[str, Channel]:
     require_loadable(path.stat().st_size)
     try:
@@ -32,13 +36,10 @@ def read(path: Path) -> dict[str, Channel]:
     if has_objects:
         try:
             variables = _all_variables(path)
-        except ImportError as error:
-            # Plain arrays beside a date or the like need no further library.
+        except _UnreadObjectsError:
+            # Plain arrays beside a date or the like can do without them.
             if not channels_of(variables):
-                raise ValueError(
-                    "it holds a table or another MATLAB object; to read it, run pip install "
-                    "mat-io, which needs NumPy 2"
-                ) from error
+                raise
     return channels_of(variables)
 
 
@@ -68,18 +69,22 @@ def _with_struct_arrays(variables: dict[str, Any]) -> dict[str, Any]:
 
 
 def _all_variables(path: Path) -> dict[str, Any]:
-    from matio import load_from_mat  # type: ignore[import-untyped]
-
     try:
+        from matio import load_from_mat  # type: ignore[import-untyped]
+
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # about objects that are no signals
             loaded = load_from_mat(str(path), add_table_attrs=True)
-    except Exception as error:  # mat-io's errors have no common class
-        raise ValueError(f"its MATLAB objects cannot be read ({error}); save arrays") from error
-    variables = {name: _simplified(one) for name, one in loaded.items() if name[:2] != "__"}
-    # The columns of a lone table need no prefix.
-    first, *others = variables.values()
-    return first if isinstance(first, dict) and not others else variables
+    except Exception as error:  # mat-io may be missing, and its errors have no common class
+        raise _UnreadObjectsError(
+            f"its tables or other MATLAB objects cannot be read ({error}); on Python 3.11 or "
+            "later run pip install '.[formats]', or save plain arrays"
+        ) from error
+    variables = {name: value for name, value in loaded.items() if not name.startswith("__")}
+    tables = [value for value in variables.values() if hasattr(value, "columns")]
+    if len(tables) == len(variables) == 1:  # the columns of a lone table need no prefix
+        return _table(tables[0])
+    return {name: _simplified(value) for name, value in variables.items()}
 
 
 def _simplified(value: Any) -> Any:

@@ -10,7 +10,7 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 from firmware_bridge.recordings.columns import MIN_SIGNAL_SAMPLES, Channel
 from firmware_bridge.recordings.formats.text import channels_of_text
 
-# A workbook is read whole, and takes some 30 times its size in memory.
+# A workbook is read whole, and takes many times its size in memory.
 _MAX_MB = 200
 _LONGEST_NOTES_ROWS = 200
 
