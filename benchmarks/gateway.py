@@ -25,7 +25,7 @@ from benchmarks.common import Usage, print_table
 from gearwatch.gateway.config import BLOCK_REGISTERS
 from tests.gearwatch import plant
 from tests.machines import simulated
-from tests.processes import AgentProcess, Mosquitto, Subscriber, free_port, wait_for
+from tests.processes import AgentProcess, Mosquitto, Subscriber, free_port
 
 ASSETS_A_DEVICE = 4
 ALARM_EVERY_S = 0.5
@@ -97,9 +97,10 @@ class Clients:
             time.sleep(2)
         handler = SimpleNamespace(datachange_notification=self._changed)
         opcua.create_subscription(1000 * POLL_EVERY_S, handler).subscribe_data_change(nodes)
-        self._modbus = stack.enter_context(ModbusTcpClient("127.0.0.1", port=ports["modbus"]))
+        self._modbus = ModbusTcpClient("127.0.0.1", port=ports["modbus"], timeout=60)
+        stack.enter_context(self._modbus)
         self._stop = threading.Event()
-        jobs = {self._poll: POLL_EVERY_S, self._scrape: POLL_EVERY_S, self._read_hook: 0.01}
+        jobs = {self._poll: POLL_EVERY_S, self._scrape: 2 * POLL_EVERY_S, self._read_hook: 0.01}
         jobs[lambda: plant.get(ports["prometheus"], "/metrics")] = SCRAPE_EVERY_S
         for job in jobs.items():
             (thread := threading.Thread(target=self._repeat, args=job)).start()
@@ -144,6 +145,11 @@ class Clients:
                 self._note("Webhook", name)
 
 
+def waited_s(pid):
+    """How long its main thread has been ready to run while other processes had the cores."""
+    return int(Path(f"/proc/{pid}/schedstat").read_text().split()[1]) / 1e9
+
+
 def measure(folder, assets, seconds):
     names = [f"line{number // ASSETS_A_DEVICE}/asset{number}" for number in range(assets)]
     watched, payloads = names[: round(seconds / ALARM_EVERY_S)], real_payloads(folder)
@@ -166,19 +172,20 @@ def measure(folder, assets, seconds):
         clients = Clients(stack, names, watched, broker.port, ports, hook)
         print(f"Every asset was on every output after {time.monotonic() - started:.0f} s.\n")
         time.sleep(5)
-        before = Usage.of(gateway.pid)
+        before, waited_before_s = Usage.of(gateway.pid), waited_s(gateway.pid)
         alarms[:] = before.at_s + ALARM_EVERY_S * np.arange(len(watched))
         time.sleep(seconds)
-        after = Usage.of(gateway.pid)
-        wait_for(lambda: all(len(seen) == len(watched) for seen in clients.seen.values()))
-    share = f"{100 * after.share_since(before):.0f}"
-    print_table(["Assets", "% of a core", "MB"], [[assets, share, f"{after.peak_mb:.0f}"]])
+        after, kept_waiting_s = Usage.of(gateway.pid), waited_s(gateway.pid) - waited_before_s
+        time.sleep(5)
+    usage = 100 * after.share_since(before), 100 * kept_waiting_s / seconds, after.peak_mb
+    header = ["Assets", "% of a core", "% of the time waiting for a core", "MB"]
+    print_table(header, [[assets, *map(round, usage)]])
     rows = []
     for output, seen in clients.seen.items():
-        delays_s = np.array([seen[name] for name in watched]) - alarms[:]
-        figures = (f"{value:.2f}" for value in np.percentile(delays_s, [50, 99, 100]))
-        rows.append([output, len(delays_s), *figures])
-    print_table(["Output", "Alarms", "Median, s", "99 %, s", "Longest, s"], rows)
+        delays_s = np.array([seen.get(name, np.inf) for name in watched]) - alarms[:]
+        figures = np.percentile(delays_s, [50, 99, 100], method="inverted_cdf")
+        rows.append([output, f"{len(seen)} of {len(watched)}", *(f"{s:.2f}" for s in figures)])
+    print_table(["Output", "Alarms seen", "Median, s", "99 %, s", "Longest, s"], rows)
 
 
 if __name__ == "__main__":

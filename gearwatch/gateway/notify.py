@@ -20,7 +20,7 @@ _log = logging.getLogger(__name__)
 
 _LOOK_EVERY_S = 1.0
 # News goes once none has followed it for a moment, so a burst is sent as one.
-_QUIET_S = 0.3
+_QUIET_S = 0.2
 _LONGEST_GATHERING_S = 5.0
 _MOST_SENT_SINGLY = 3
 _BURST_MESSAGES = 10
@@ -65,7 +65,7 @@ class _Destination:
             due = {key: n for key, n in due.items() if not self._newsroom.is_muted(n.subject)}
             if not due:
                 await asyncio.sleep(_LOOK_EVERY_S)
-            elif await self._send(due):
+            elif await self._send_all(due):
                 retry_s = _RETRY_S[0]
             else:
                 name, count = self._settings.name, len(due)
@@ -91,14 +91,18 @@ class _Destination:
         self._credit, self._credit_at = min(_BURST_MESSAGES, self._credit + earned), now
         return self._credit
 
-    async def _send(self, due: dict[str, News]) -> bool:
+    async def _send_all(self, due: dict[str, News]) -> bool:
         if len(due) > min(_MOST_SENT_SINGLY, self._earn()):
             title, body = summary(list(due.values()), self._context.config.dashboard_url)
             if self._waiting.dropped:
                 body += f"\n{self._waiting.dropped} older changes could not be kept."
-        else:
-            key, news = next(iter(due.items()))
-            due, title, body = {key: news}, news.title, news.body
+            return await self._send(due, title, body)
+        for key, news in due.items():
+            if not await self._send({key: news}, news.title, news.body):
+                return False
+        return True
+
+    async def _send(self, due: dict[str, News], title: str, body: str) -> bool:
         kinds = {_TYPES.get(news.condition, NotifyType.WARNING) for news in due.values()}
         kind = min(kinds, key=[NotifyType.FAILURE, NotifyType.WARNING, NotifyType.SUCCESS].index)
         loop = asyncio.get_running_loop()

@@ -44,7 +44,8 @@ class Follower:
         self._states_are_heard = asyncio.Event()
         # Status comes first, so that a dead device's retained verdict is never taken as good.
         states = tuple((kind.topics(), 0) for kind in (Status, Fault, Life, Telemetry))
-        role = Role(f"{context.client_id}-states", states, self._receive, self._connected)
+        name = f"{context.client_id}-states"
+        role = Role(name, states, self._receive, self._connected, busy=True)
         self.states = Session(context.config.mqtt, role)
         # Events have a session to themselves, so nothing else fills the broker's queue for them.
         events = ((Event.topics(), 1),)

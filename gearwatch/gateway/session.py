@@ -54,6 +54,8 @@ class Role:
     """Called for each CONNECT."""
     persistent: bool = False
     """The broker keeps messages while the gateway is away, and until `acknowledge`."""
+    busy: bool = False
+    """A stream at QoS 0 gains nothing from MQTT 5 or from receipts, and both are slow in paho."""
 
 
 class Session:
@@ -63,11 +65,12 @@ class Session:
         self._settings, self._role = settings, role
         self._tick_s = min(tick_s, settings.keepalive_s / 4)
         self._password, self._tls = settings.password(), settings.tls_context()
-        self._version = {"5": _V5, "3.1.1": _V3}.get(settings.protocol)
+        self._version = {"5": _V5, "3.1.1": _V3}.get(settings.protocol, _V3 if role.busy else None)
         self._client: mqtt.Client | None = None
         self._will: Will | None = None
         self._answer: ReasonCode | None = None
         self._packets = 0
+        self._is_corked = False
         self._unacknowledged: list[int] = []
         self._problem = ""
 
@@ -92,8 +95,12 @@ class Session:
 
     def publish(self, topic: str, payload: bytes, qos: int = 0, retain: bool = False) -> bool:
         """Returns whether it was handed to a connection. Nothing is kept for the next one."""
-        client = self._client if self.ready else None
-        return bool(client and not client.publish(topic, payload, qos, retain).rc)
+        if not (self.ready and self._client):
+            return False
+        if not self._is_corked:
+            self._cork(True)
+            asyncio.get_running_loop().call_soon(self._cork, False)
+        return not self._client.publish(topic, payload, qos, retain).rc
 
     def acknowledge(self) -> None:
         """Let the broker forget the messages that have come so far."""
@@ -104,6 +111,7 @@ class Session:
 
     def hang_up(self) -> None:
         """End this connection, as its will would. While `run` lasts, another follows."""
+        self._cork(False)
         client, self._client, self._unacknowledged = self._client, None, []
         if client and isinstance(connection := client.socket(), socket.socket):
             if self._will:
@@ -115,6 +123,12 @@ class Session:
         if self.ready:
             self.ready = False
             self._role.on_change(False)
+
+    def _cork(self, on: bool) -> None:
+        """On Linux a batch leaves in full packets, and wakes the broker only once."""
+        self._is_corked, connection = on, self._client and self._client.socket()
+        if isinstance(connection, socket.socket) and hasattr(socket, "TCP_CORK"):
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, on)
 
     async def _find_version(self) -> MQTTProtocolVersion:
         """Some older brokers hang on MQTT 5's properties, so ask without them first."""
@@ -145,7 +159,10 @@ class Session:
             manual_ack=role.persistent,
         )
         client.on_connect, client.on_subscribe = self._connected, self._subscribed
-        client.on_message, client.on_publish = self._received, self._published
+        client.on_message, client.on_publish = (
+            self._received,
+            None if role.busy else self._published,
+        )
         client.connect_timeout = _PATIENCE_S
         if self._settings.username:
             client.username_pw_set(self._settings.username, self._password)

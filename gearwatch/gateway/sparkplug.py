@@ -52,7 +52,7 @@ class Sparkplug(Output):
         topics += [f"{_NAMESPACE}/STATE/{settings.primary_host}"] if settings.primary_host else []
         subscriptions = tuple((topic, 1) for topic in topics)
         name, self._mqtt = f"{context.client_id}-sparkplug", settings.mqtt or context.config.mqtt
-        role = Role(name, subscriptions, self._receive, self._connected, self._death)
+        role = Role(name, subscriptions, self._receive, self._connected, self._death, busy=True)
         self._session = Session(self._mqtt, role)
 
     async def start(self) -> str:
