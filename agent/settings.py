@@ -1,8 +1,12 @@
 """What a user can say about one asset and how it is judged."""
 
+from collections.abc import Mapping
+
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
 
+from agent.points import Point
 from firmware_bridge.machine.drivetrain import Geometry
+from firmware_bridge.machine.kinematics import Kinematics
 from firmware_bridge.settings import Settings, suggest
 
 # The A/B, B/C and C/D borders of ISO 20816, parts 3 and 9. docs/verdicts.md has their sources.
@@ -19,6 +23,7 @@ _ZONE_BORDERS_MM_S = {
 }
 # Under this speed, the standard's band starts at 2 Hz.
 _SLOW_RPM = 600
+_HIGHEST_RPM = 200_000
 
 
 class Tachometer(Settings):
@@ -84,8 +89,11 @@ class Delays(Settings):
 
 
 class AssetSettings(Geometry):
-    rpm: float | None = Field(default=None, ge=0, le=200_000)
+    rpm: float | None = Field(default=None, ge=0, le=_HIGHEST_RPM)
+    rpm_range: tuple[PositiveFloat, PositiveFloat] | None = None
+    """In place of `rpm`, where the speed varies and nothing reports it."""
     load_pct: float | None = None
+    points: Mapping[str, Point] = Field(default_factory=dict)
     tachometer: Tachometer | None = None
     snapshot_every_s: PositiveFloat | None = None
     trigger: Trigger | None = None
@@ -102,7 +110,31 @@ class AssetSettings(Geometry):
             raise ValueError("with a 'tachometer', also give the usual 'rpm'; it sizes the windows")
         if self.trigger and (self.tachometer or self.snapshot_every_s):
             raise ValueError("'trigger' goes with neither 'tachometer' nor 'snapshot_every_s'")
+        if self.rpm_range and self.rpm is not None:
+            raise ValueError("give 'rpm' or 'rpm_range', not both")
+        if self.rpm_range and not self.rpm_range[0] < self.rpm_range[1] <= _HIGHEST_RPM:
+            raise ValueError("'rpm_range' is the lowest speed and then the highest")
         return self
+
+    @model_validator(mode="after")
+    def _require_known_places(self) -> "AssetSettings":
+        shared = [point for point in self.points.values() if not point.has_own_source]
+        channels = [channel for point in shared for channel in point.directions(0)]
+        if len(shared) > 1 and not all(point.channels for point in shared):
+            raise ValueError("points that share a source each need their 'channels'")
+        if len(set(channels)) < len(channels):
+            raise ValueError("two points have the same channel")
+        for name, point in self.points.items():
+            parts = list(dict.fromkeys(s.component for s in Kinematics.of(self).signatures))
+            if stray := next((part for part in point.near if part not in parts), None):
+                raise ValueError(
+                    f"point '{name}' is near no known '{stray}'; {suggest(stray, parts)}"
+                )
+        return self
+
+    @property
+    def top_rpm(self) -> float | None:
+        return self.rpm_range[1] if self.rpm_range else self.rpm
 
     @property
     def zone_borders_mm_s(self) -> tuple[float, float, float] | None:

@@ -15,7 +15,7 @@ from firmware_bridge.machine.kinematics import Kinematics
 from firmware_bridge.samples import Block
 from firmware_bridge.simulation.simulator import Condition, Simulator
 from firmware_bridge.tables.table import read_table
-from trainer.built_in.examples import Ranges, draw_geometry
+from trainer.built_in.machines import Ranges, draw_geometry
 
 FLAGGED = ("warning", "alarm")
 START_WINDOWS = 30
@@ -73,7 +73,7 @@ def coloured(samples, gains_db):
 def sound_month(seed, days=30):
     """Two shifts a day, at loads that nobody reports, with knocks in 2 % of the windows."""
     rng = np.random.default_rng(seed)
-    geometry = draw_geometry(list(LAYOUTS.values())[seed % 2], Ranges(), rng)
+    geometry = draw_geometry(list(LAYOUTS.values())[seed % 2], Ranges(), 1500, rng)
     monitor = Monitor(AssetSettings(drivetrain=geometry.drivetrain, rpm=RPM), Model.load())
     simulator = Simulator(Kinematics.of(geometry), RPM, RATE_HZ, seed)
     duration_s = monitor.window_length(RATE_HZ) / RATE_HZ

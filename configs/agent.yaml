@@ -32,16 +32,19 @@ assets:
       # {type: iio, device: adxl355}             {type: audio, device: 333D01}
       type: simulated
       faults: [{fault: outer_race, component: input.drive_end, start_s: 60, grow_s: 300}]
-    rpm: 1780                    # of the first shaft, to within 3 %
+    rpm: 1780                    # of the first shaft; or, where it varies,  rpm_range: [600, 1800]
     drivetrain:                  # or just:  bearing: "6205"
       - {shaft: input, bearings: {drive_end: "6205", far_end: "6204"}}
       - {shaft: output, from: input, teeth: "32:80", bearings: {load_side: "6207"}}
+    # line_hz: 50                # the mains; docs/machines.md has poles, belts, vanes and pistons
+    # catalogue: bearings.yaml   # your own bearings
+    # points: {motor: {channels: {horizontal: 0}, near: [input.drive_end]}}
     # model: site.gwm            # left out: the built-in model
     # machine_class: gear_vr5    # applies ISO 20816 velocity zones
     # tachometer: {channel: 3, pulses_per_turn: 1}
-    # snapshot_every_s: 600      # one window this often, instead of all the time
+    # snapshot_every_s: 600      # one snapshot this often, instead of all the time
     # trigger: {channel: 0, level: 0.5}   # or one window per stroke
-    # rpm_topic: plc/line3/speed
+    # rpm_topic: plc/line3/speed # or {topic: plc/line3, field: drive.hz, scale: 29.6}
     # load_topic: plc/line3/load # in percent
     # topic_timeout_s: 60        # after this long without a value, the feed has failed
     # telemetry_every_s: 1

@@ -57,12 +57,12 @@ def as_words(given: Any) -> Any:
     return str(given).replace(",", " ").split() if isinstance(given, str | int) else given
 
 
-def _beside_settings_file(path: Path, info: ValidationInfo) -> Path:
+def beside_settings_file(path: Path, info: ValidationInfo) -> Path:
     folder: Path = info.context["folder"] if info.context else Path()
     return folder / path.expanduser()
 
 
-LocalPath = Annotated[Path, AfterValidator(_beside_settings_file)]
+LocalPath = Annotated[Path, AfterValidator(beside_settings_file)]
 """A path that is absolute, or relative to the file that names it."""
 
 

@@ -5,9 +5,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from agent.detectors.contract import Facts
+from agent.detectors.rivals import shares_of_rivals
 from agent.features.profile import LEVEL
-from agent.messages.findings import EnvelopeEvidence, Finding, SpectrumEvidence, alarm_if
-from agent.models.prediction import Suspect
+from agent.messages.findings import (
+    Alternative,
+    EnvelopeEvidence,
+    Finding,
+    SpectrumEvidence,
+    alarm_if,
+)
+from agent.models.suspect import Suspect
 
 # Under this level, even a defect that has doubled a very quiet machine's vibration is still faint.
 _FAINT_G = 0.05
@@ -18,6 +25,9 @@ _SURE, _GROWN_DB = 0.98, 2.0
 
 def find(facts: Facts) -> Iterator[Finding]:
     for suspect, probability in facts.prediction.named:
+        # A run-up passes through resonances, which lift any tone for a while.
+        if not (facts.is_steady or suspect.signature.strikes):
+            continue
         if probability >= _SURE or not _was_learned_as_sound(facts, suspect):
             yield finding_of(facts, suspect, probability)
 
@@ -26,12 +36,14 @@ def finding_of(
     facts: Facts, suspect: Suspect, confidence: float, over_baseline_db: float | None = None
 ) -> Finding:
     """`over_baseline_db` is given where it is the growth of its lines that names the fault."""
+    (suspect, share), *others = shares_of_rivals(facts, suspect)
     signature, channel = suspect.signature, suspect.channel
     line_hz, height_db = suspect.lines_hz[suspect.main], suspect.heights_db[suspect.main]
     order = line_hz / suspect.shaft_hz
     line = f"{line_hz:.1f} Hz ({order:.2f} x), {height_db:.0f} dB over the floor"
     if over_baseline_db is not None:
         line += f" and {over_baseline_db:.0f} dB over the baseline"
+    assumed = f", if the bearing has {signature.assumption}" if signature.assumption else ""
     family: dict[str, Any] = {
         "frequency_hz": line_hz,
         "order": order,
@@ -43,13 +55,15 @@ def finding_of(
     evidence: EnvelopeEvidence | SpectrumEvidence
     if signature.strikes:
         kurtosis = float(facts.window.levels.kurtosis[channel])
-        summary = "impacts at {}, in the envelope of {}-{} Hz".format(line, *suspect.band_hz)
+        summary = (
+            "impacts at {}, in the envelope of {}-{} Hz".format(line, *suspect.band_hz) + assumed
+        )
         evidence = EnvelopeEvidence(
             summary=summary, band_hz=suspect.band_hz, kurtosis=kurtosis, **family
         )
         is_severe = _has_grown_loud(facts, suspect)
     else:
-        mm_s = math.sqrt(sum(suspect.weights))
+        mm_s = math.sqrt(sum(suspect.family))
         summary = f"a tone at {line}; {mm_s:.1f} mm/s with its family"
         evidence = SpectrumEvidence(summary=summary, velocity_mm_s=mm_s, **family)
         has_limit = facts.is_steady and facts.has_known_unit and signature.part == "shaft"
@@ -59,8 +73,16 @@ def finding_of(
         component=signature.component,
         channel=channel,
         severity=alarm_if(is_severe),
-        confidence=confidence,
+        confidence=confidence * share,
         evidence=evidence,
+        alternatives=[
+            Alternative(
+                fault=o.signature.fault,
+                component=o.signature.component,
+                confidence=confidence * own,
+            )
+            for o, own in others
+        ],
     )
 
 

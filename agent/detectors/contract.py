@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 from agent.features.window import Window
 from agent.messages.findings import Finding, Notice
 from agent.models.prediction import Prediction
+from agent.points import Place
 from agent.settings import AssetSettings
 from firmware_bridge.machine.kinematics import Kinematics
 from firmware_bridge.samples import Floats
@@ -36,6 +37,8 @@ class Facts(NamedTuple):
 
     asset: AssetSettings
     kinematics: Kinematics
+    places: dict[int, Place]
+    """Of the channels whose place is known."""
     window: Window
     prediction: Prediction
     departure: Departure | None

@@ -1,35 +1,36 @@
 """Impacts that no declared part accounts for, as when the geometry is missing or wrong."""
 
 from collections.abc import Iterator
+from statistics import fmean
 
 from agent.detectors.contract import Facts
 from agent.features.envelope import PADDING
-from agent.features.window import Features
+from agent.features.evidence import EvidenceRows
+from agent.features.impact_lines import MAINS_RIPPLE_HZ
+from agent.features.strays import Impacts
 from agent.messages.findings import Finding, RegularImpactsEvidence, SharpImpactsEvidence
-from firmware_bridge.machine.kinematics import Kinematics
 
-# Every bearing's race frequencies lie between these orders of its shaft.
-_BEARING_ORDERS = (2.3, 20.0)
-# A smooth swell has one line, but impacts have harmonics. Noise reaches 10 dB only here and there.
-_PLAIN_HARMONICS_DB = (16.0, 11.0, 7.0)
-# Passing balls modulate a sound machine's noise by up to about a quarter.
-_PLAIN_DEPTH = 0.3
-# Magnetic forces pulse at twice the frequency of the mains.
-_MAINS_RIPPLE_HZ = (100.0, 120.0)
-# The error of a speed that the signal confirms, and of one that is only stated.
-_LOCKED_SPEED_ERROR, _STATED_SPEED_ERROR = 0.003, 0.02
+# Sound gears and couplings rattle in time with their shafts. To count, such impacts must be sharp:
+# over their first eight harmonics, as high and as deep as this.
+_SHARP_DB, _SHARP_DEPTH = 15.0, 0.3
+_SAME_BINS = 0.5
+_MAINS_ERROR = 0.002
 # In a shorter window, two stray knocks would pass for impacts throughout.
 _SHORTEST_S = 0.5
 
 
 def find(facts: Facts) -> Iterator[Finding]:
-    if facts.window.block.is_stroke:  # a stroke is one impact by its nature
+    window = facts.window
+    if window.block.is_stroke:  # a stroke is one impact by its nature
         return
-    by_channel: list[float] = facts.window.levels.kurtosis.tolist()
-    kurtosis, is_long = max(by_channel), facts.window.block.duration_s >= _SHORTEST_S
-    if regular := facts.knows_speed and _regular_impacts(facts.window.features, facts.kinematics):
-        yield regular
-    elif is_long and kurtosis >= facts.asset.limits.warning_kurtosis:
+    for span in window.features.evidence if facts.knows_speed else ():
+        for impacts in span.regular:
+            if _is_stray(facts, span, impacts):
+                yield _regular(impacts, span.speed.shaft_hz)
+                return
+    by_channel: list[float] = window.levels.kurtosis.tolist()
+    kurtosis, is_long = max(by_channel), window.block.duration_s >= _SHORTEST_S
+    if is_long and kurtosis >= facts.asset.limits.warning_kurtosis and not _may_be_normal(facts):
         summary = f"sharp impacts throughout: kurtosis is {kurtosis:.0f}, where noise gives 3"
         evidence = SharpImpactsEvidence(summary=summary, kurtosis=kurtosis)
         yield Finding(
@@ -37,36 +38,47 @@ def find(facts: Facts) -> Iterator[Finding]:
         )
 
 
-def _regular_impacts(features: Features, kinematics: Kinematics) -> Finding | None:
-    """A deep envelope line with harmonics that keeps time with no shaft and not with the mains."""
-    if features.speed is None or features.evidence is None:
-        return None
-    shaft_hz, envelopes = features.speed.shaft_hz, features.envelopes
-    bins_per_hz = PADDING * features.spectrum.duration_s
-    first = round(_BEARING_ORDERS[0] * kinematics.slowest_order * shaft_hz * bins_per_hz)
-    depths = envelopes.depth[..., first : round(_BEARING_ORDERS[1] * shaft_hz * bins_per_hz)]
-    if not depths.size or depths.flat[deepest := int(depths.argmax())] < _PLAIN_DEPTH:
-        return None
-    row, offset = divmod(deepest, depths.shape[2])
-    channel, band = divmod(row, depths.shape[1])
-    line, heights = first + offset, envelopes.over_floor_db[channel, band]
-    heights_db: list[float] = []
-    for n, needed_db in enumerate(_PLAIN_HARMONICS_DB, start=1):
-        heights_db.append(max([0, *heights[n * line - n : n * line + n + 1].tolist()]))
-        if heights_db[-1] < needed_db:
-            return None
-    line_hz, height_db = line / bins_per_hz, heights_db[0]
-    speed_error = _LOCKED_SPEED_ERROR if features.speed.locked else _STATED_SPEED_ERROR
-    slack_hz = PADDING / bins_per_hz + speed_error * line_hz
-    beats_hz = (*(order * shaft_hz for order in kinematics.turning_orders), *_MAINS_RIPPLE_HZ)
-    if any(abs(line_hz - round(line_hz / beat_hz) * beat_hz) < slack_hz for beat_hz in beats_hz):
-        return None
-    evidence = RegularImpactsEvidence(
-        summary=f"impacts at {line_hz:.1f} Hz ({line_hz / shaft_hz:.2f} x), "
-        f"{height_db:.0f} dB over the floor, that no declared part accounts for",
-        frequency_hz=line_hz,
-        order=line_hz / shaft_hz,
-        over_floor_db=height_db,
-        band_hz=envelopes.bands_hz[band],
+def _is_stray(facts: Facts, span: EvidenceRows, impacts: Impacts) -> bool:
+    speed, rate_hz, bin_hz = span.speed, impacts.rate_hz, 1 / span.duration_s
+    if _is_mains(rate_hz, bin_hz):
+        return False
+    in_time = any(
+        _is_multiple(rate_hz, beat_hz, _SAME_BINS * bin_hz + 2 * speed.errors[drive] * rate_hz)
+        for order, drive in facts.kinematics.turning
+        if (beat_hz := order * speed.shaft_hz * speed.ratios[drive]) > 4 * bin_hz
     )
-    return Finding(channel=channel, confidence=1 - 10 ** (-height_db / 20), evidence=evidence)
+    is_sharp = fmean(impacts.heights_db) >= _SHARP_DB and fmean(impacts.depths) >= _SHARP_DEPTH
+    return is_sharp or not in_time
+
+
+def _may_be_normal(facts: Facts) -> bool:
+    """Pistons strike, and so does a rectifier."""
+    if facts.kinematics.pistons:
+        return True
+    features = facts.window.features
+    deepest = features.envelopes.depth.max(axis=(0, 1))[2 * PADDING :].argmax() + 2 * PADDING
+    bin_hz = 1 / features.spectrum.duration_s
+    return _is_mains(int(deepest) * bin_hz / PADDING, bin_hz)
+
+
+def _is_mains(rate_hz: float, bin_hz: float) -> bool:
+    slack_hz = _SAME_BINS * bin_hz + _MAINS_ERROR * rate_hz
+    return any(_is_multiple(rate_hz, ripple_hz, slack_hz) for ripple_hz in MAINS_RIPPLE_HZ)
+
+
+def _is_multiple(rate_hz: float, beat_hz: float, slack_hz: float) -> bool:
+    return abs(rate_hz - max(1, round(rate_hz / beat_hz)) * beat_hz) < slack_hz
+
+
+def _regular(impacts: Impacts, shaft_hz: float) -> Finding:
+    rate_hz, height_db = impacts.rate_hz, impacts.heights_db[0]
+    evidence = RegularImpactsEvidence(
+        summary=f"impacts at {rate_hz:.1f} Hz ({rate_hz / shaft_hz:.2f} x), "
+        f"{height_db:.0f} dB over the floor, that no declared part accounts for",
+        frequency_hz=rate_hz,
+        order=rate_hz / shaft_hz,
+        over_floor_db=height_db,
+        band_hz=impacts.band_hz,
+    )
+    confidence = 1 - 10 ** (-height_db / 20)
+    return Finding(channel=impacts.channel, confidence=confidence, evidence=evidence)

@@ -7,7 +7,7 @@ import numpy as np
 from agent.detectors.built_in_model import finding_of
 from agent.detectors.contract import Departure, Facts
 from agent.messages.findings import Finding
-from agent.models.prediction import Suspect
+from agent.models.suspect import Suspect
 
 # Impacts that the built-in model is unsure of count once their lines have doubled in power.
 _IMPACT_RISE_DB = 3.0
@@ -37,7 +37,7 @@ def _grown_tones(facts: Facts, departure: Departure) -> Iterator[Finding]:
     window, evidence = facts.window, facts.window.features.evidence
     layout, least_db = window.layout, facts.asset.limits.line_rise_db
     tones_db = departure.over_normal_db[:, layout.tones]
-    if evidence is None or tones_db.max() < least_db:
+    if not evidence or tones_db.max() < least_db:
         return
     named = {suspect.signature.component for suspect, _ in facts.prediction.named}
     grown = []
@@ -49,8 +49,11 @@ def _grown_tones(facts: Facts, departure: Departure) -> Iterator[Finding]:
         excess_db -= _MESH_ALLOWANCE_DB * (signature.part == "mesh")
         if excess_db < max(least_db, _DEVIATIONS * departure.spread_db[channel, place]):
             continue
-        suspect = Suspect(window.features, channel, evidence.signatures.index(signature))
-        suspect.keep_own_lines()
+        span = next(span for span in evidence if signature in span.search.signatures)
+        suspect = Suspect(span, channel, span.search.signatures.index(signature))
+        # Otherwise what has grown is another part's line beside this one's.
+        if 2 * sum(suspect.weights) < 10 ** (float(window.profile_db[channel, place]) / 10):
+            continue
         rise_db = float(departure.over_start_db[channel, place])
         if suspect.heights_db[suspect.main] >= _PLAIN_TONE_DB:
             grown.append((sum(suspect.weights) * (1 - 10 ** (-rise_db / 10)), rise_db, suspect))

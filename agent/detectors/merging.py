@@ -3,7 +3,13 @@
 from importlib import import_module
 
 from agent.detectors.contract import Detector, Facts
-from agent.messages.findings import EnvelopeEvidence, Finding, Notice, VelocityEvidence
+from agent.messages.findings import (
+    EnvelopeEvidence,
+    Finding,
+    Notice,
+    SpectrumEvidence,
+    VelocityEvidence,
+)
 from agent.models.prediction import SiteClass
 from firmware_bridge.machine.faults import HEALTHY, UNKNOWN
 
@@ -13,6 +19,7 @@ DETECTORS = (
     "trained_model",
     "lines",
     "impacts",
+    "tone",
     "velocity",
     "acceleration",
     "unfamiliar",
@@ -32,10 +39,20 @@ def detect(facts: Facts) -> list[Notice | Finding]:
     if named and site_class:
         # Lines at a fault's own frequencies say more than the spectrum's shape does.
         found["built_in_model"], found["trained_model"] = _under_class(named, site_class), []
-    if named or site_class:
-        # A named fault accounts for impacts, and so does a model that was trained on this sound.
+    # A named fault accounts for its kind of sign, and so does a model that knows this sound.
+    strike = [isinstance(f.evidence, EnvelopeEvidence) or f.fault == "looseness" for f in named]
+    if site_class or any(strike):
         found["impacts"] = []
-    return _with_causes_graded([item for items in found.values() for item in items])
+    if site_class or any(isinstance(f.evidence, SpectrumEvidence) for f in named):
+        found["tone"] = []
+    items = _with_causes_graded([item for items in found.values() for item in items])
+    return [_placed(item, facts) for item in items] if facts.places else items
+
+
+def _placed(item: Notice | Finding, facts: Facts) -> Notice | Finding:
+    if isinstance(item, Notice) or (place := facts.places.get(item.channel)) is None:
+        return item
+    return item.model_copy(update={"point": place.name, "direction": place.direction})
 
 
 def _with_causes_graded(found: list[Notice | Finding]) -> list[Notice | Finding]:

@@ -4,6 +4,7 @@ A row holds the overall level, each band's noise floor, each band's level, and t
 component's own lines. What a window could not show is NaN.
 """
 
+import math
 from bisect import bisect_left
 from dataclasses import dataclass
 from functools import lru_cache
@@ -27,6 +28,7 @@ class Layout:
     """Where each value lies in a row."""
 
     edges_hz: tuple[float, ...]
+    kinematics: Kinematics
     signatures: tuple[Signature, ...]
     floors: slice
     bands: slice
@@ -47,26 +49,41 @@ class Layout:
             (lines, tones),
             (tones, lines + len(signatures)),
         )
-        return Layout(edges_hz, signatures, *(slice(*place) for place in places))
+        return Layout(edges_hz, kinematics, signatures, *(slice(*place) for place in places))
 
     def place_of(self, signature: Signature) -> int:
         return int(self.impacts.start) + self.signatures.index(signature)
 
-    def profile(self, levels: Levels, evidence: EvidenceRows | None, is_locked: bool) -> Floats:
-        """`is_locked` says whether the signal confirms the speed, which places the high lines."""
+    def profile(self, levels: Levels, evidence: tuple[EvidenceRows, ...]) -> Floats:
         profile_db = np.empty((len(levels.rms_g), self.tones.stop), np.float32)
         profile_db[:, LEVEL] = levels.typical_db
         profile_db[:, self.floors], profile_db[:, self.bands] = levels.floors_db, levels.bands_db
         lines_db = profile_db[:, self.impacts.start :]
         lines_db.fill(np.nan)
-        if evidence:
-            found_db = decibels((evidence.tone_mm_s**2 * evidence.own_lines).sum(2) + TINY_POWER)
-            heights_db = evidence.impact_over_floor_db[..., :_IMPACT_HARMONICS]
-            found_db[:, : heights_db.shape[1]] = heights_db @ averager(_IMPACT_HARMONICS)
-            lines_db[:, evidence.places] = found_db
-            if not is_locked:
-                lines_db[:, evidence.places_needing_lock] = np.nan
+        for span in evidence:
+            found_db = decibels((span.tones.squared_mm_s * span.tones.own).sum(2) + TINY_POWER)
+            if span.impacts:
+                heights_db = span.impacts.window_heights_db[..., :_IMPACT_HARMONICS]
+                found_db[:, : heights_db.shape[1]] = heights_db @ averager(_IMPACT_HARMONICS)
+            lines_db[:, span.search.places] = found_db
+            if not span.speed.locked:
+                lines_db[:, span.search.places_needing_lock] = np.nan
         return profile_db
+
+    def indicators(self, profile_db: Floats) -> dict[str, dict[str, float]]:
+        """By component, each fault's lines on the channel where they are strongest."""
+        found: dict[str, dict[str, float]] = {}
+        lines_db = np.fmax.reduce(profile_db[:, self.impacts.start :]).tolist()
+        for signature, line_db in zip(self.signatures, lines_db, strict=True):
+            if not math.isnan(line_db):
+                name, value = (
+                    (f"{signature.fault}_db", round(line_db, 1))
+                    if signature.strikes
+                    else (f"{signature.fault}_mm_s", float(f"{10 ** (line_db / 20):.3g}"))
+                )
+                own = found.setdefault(signature.component, {})
+                own[name] = max(own.get(name, 0.0), value)
+        return found
 
     def rises_db(self, departures_db: Floats) -> list[float]:
         """Per channel, the mean over the bands of each floor's rise, with falls counted as zero.

@@ -21,6 +21,13 @@ NEIGHBOURS = np.arange(-1, 2)[:, None, None]
 _SMALL_PRIMES = math.prod((2, 3, 5, 7, 11, 13, 17, 19))
 _SHORTEST_TRIMMED = 8192
 
+_DRIFT_BINS = np.arange(2, 9)
+_HIGHEST_DRIFT_HZ = 10.0
+# A pure slope stands 27 dB over the floor of its first block, by this measure, and white noise 13.
+_DRIFT_OVER_FLOOR_DB = 21.0
+# Only tones that stand this far over the slope count towards the velocity.
+_OVER_DRIFT = 12.0
+
 Indices = NDArray[np.intp]
 
 
@@ -36,6 +43,8 @@ class Spectrum(NamedTuple):
     power_db: Floats
     floor_db: Floats
     """The noise level under the tones, (channels, blocks of FLOOR_BINS)."""
+    drift: Floats | None
+    """Where a sensor drifts, (channels, 1): bin k has this over k squared, the "ski slope"."""
 
     @classmethod
     def of(cls, samples: Floats, sample_rate_hz: float) -> "Spectrum":
@@ -55,7 +64,9 @@ class Spectrum(NamedTuple):
         power += TINY_POWER
         power_db = decibels(power)
         floor_db = _floor_blocks(bins.shape[1]).mean(power_db) + NOISE_MEAN_OVER_LOG_MEAN_DB
-        return cls(centred, mean, sample_rate_hz, bins, power, power_db, floor_db)
+        return cls(
+            centred, mean, sample_rate_hz, bins, power, power_db, floor_db, _drift(power, floor_db)
+        )
 
     @property
     def duration_s(self) -> float:
@@ -83,7 +94,22 @@ class Spectrum(NamedTuple):
         # The lowest two bins hold the window's own shape, which integration would blow up.
         first = max(2, round(low_hz * self.duration_s))
         band = slice(first, round(high_hz * self.duration_s) + 1)
-        return np.asarray(np.sqrt(self.power[:, band] @ weights[band]))
+        power = self.power[:, band]
+        if self.drift is not None and _DRIFT_BINS[-1] <= _HIGHEST_DRIFT_HZ * self.duration_s:
+            slope = self.drift / np.arange(first, first + power.shape[1], dtype=np.float32) ** 2
+            power = power * (power > _OVER_DRIFT * slope)
+        return np.asarray(np.sqrt(power @ weights[band]))
+
+
+def _drift(power: Floats, floor_db: Floats) -> Floats | None:
+    """No machine's noise goes on rising towards 0 Hz, since that would move it by metres."""
+    if power.shape[1] < FLOOR_BINS:
+        return None
+    # A slow shaft's tone may fill half of these bins, so a low quantile stands for their mean.
+    slopes = np.sort(power[:, _DRIFT_BINS] * _DRIFT_BINS**2, axis=1)[:, 2:3] * np.float32(2)
+    pairs = zip(slopes[:, 0].tolist(), floor_db[:, 0].tolist(), strict=True)
+    drifts = [10 * math.log10(slope) > floor + _DRIFT_OVER_FLOOR_DB for slope, floor in pairs]
+    return (slopes * np.array(drifts)[:, None]).astype(np.float32) if any(drifts) else None
 
 
 @lru_cache(maxsize=256)

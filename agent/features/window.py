@@ -1,19 +1,22 @@
 """Everything that is measured on one window, each part computed once."""
 
 from bisect import bisect_right
+from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from agent.features.envelope import Envelopes
-from agent.features.evidence import EvidenceRows, fastest_fault_order, gather_evidence
+from agent.features.evidence import EvidenceRows, Search, fastest_fault_order, gather_evidence
 from agent.features.frames import Frames
+from agent.features.gears import gear_indicators
 from agent.features.levels import Levels
 from agent.features.profile import Layout
 from agent.features.sensor_check import Extremes, Problems, in_words
 from agent.features.spectrum import Spectrum, quick_length
-from agent.features.speed import Speed, refine_speed
-from agent.features.tachometer import Pulses, gear_indicators
+from agent.features.speed import SPEED_TOLERANCE, Expected, Speed, find_speed
+from agent.features.tachometer import Pulses
 from agent.messages.asset import OverallLevels
 from agent.settings import AssetSettings
 from firmware_bridge.errors import InputError
@@ -29,8 +32,9 @@ class Features(NamedTuple):
     envelopes: Envelopes
     stated_rpm: float | None
     speed: Speed | None
-    evidence: EvidenceRows | None
-    is_stroke: bool
+    evidence: tuple[EvidenceRows, ...]
+    """Of this window, and of the latest longer spans, which slow parts need."""
+    is_stroke: bool = False
 
     @classmethod
     def of(
@@ -41,19 +45,24 @@ class Features(NamedTuple):
         rpm: float | None,
         is_stroke: bool = False,
     ) -> "Features":
-        """`samples` is (channels, samples) in g. With no speed there is no evidence."""
+        """Of a window by itself, (channels, samples) in g. With no speed there is no evidence."""
+        own = cls.heard(samples, sample_rate_hz, kinematics, Expected(rpm / 60 if rpm else None))
+        if own.speed is None:
+            return own._replace(is_stroke=is_stroke)
+        search = Search.within(kinematics, own.speed.shaft_hz * own.spectrum.duration_s)
+        evidence = gather_evidence(own.spectrum, own.envelopes, own.speed, search, None)
+        return own._replace(evidence=evidence, is_stroke=is_stroke)
+
+    @classmethod
+    def heard(
+        cls, samples: Floats, sample_rate_hz: float, kinematics: Kinematics, expected: Expected
+    ) -> "Features":
+        """All but the evidence."""
         spectrum = Spectrum.of(samples[:, : quick_length(samples.shape[1])], sample_rate_hz)
-        frames = Frames.of(spectrum.centred)
-        if not rpm:
-            return cls(spectrum, frames, Envelopes.of(spectrum), rpm, None, None, is_stroke)
-        # A measured speed wavers; three digits let windows share their search tables.
-        stated_hz = float(f"{rpm / 60:.3g}")
-        envelopes = Envelopes.of(spectrum, stated_hz * fastest_fault_order(kinematics))
-        speed = refine_speed(spectrum, envelopes, kinematics, stated_hz)
-        if not speed.locked:
-            speed = Speed(rpm / 60, speed.certainty)
-        evidence = gather_evidence(spectrum, envelopes, kinematics, stated_hz, speed)
-        return cls(spectrum, frames, envelopes, rpm, speed, evidence, is_stroke)
+        top_hz = expected.top_hz
+        envelopes = Envelopes.of(spectrum, top_hz * fastest_fault_order(kinematics))
+        speed = find_speed(spectrum, envelopes, kinematics, expected) if top_hz else None
+        return cls(spectrum, Frames.of(spectrum.centred), envelopes, 60 * top_hz or None, speed, ())
 
     def resampled(self, sample_rate_hz: float) -> "Features":
         """The same window as a sensor at another rate would have given it."""
@@ -78,13 +87,12 @@ class Window(NamedTuple):
     layout: Layout
     profile_db: Floats
     point: OperatingPoint
-    """What it was measured at."""
+    """What it was measured at, or the speed that it was heard to run at instead."""
     reported_rpm: float | None
     """What the config, the feed or the tachometer said, which may not have been believed."""
     rpm: float | None
     """The point's speed, refined from the signal where that is sure."""
     zone: str | None
-    gears: dict[str, dict[str, float]]
     dead: Problems
     clipped: Problems
 
@@ -96,9 +104,10 @@ class Window(NamedTuple):
         kinematics: Kinematics,
         point: OperatingPoint,
         reported_rpm: float | None,
+        features_of: Callable[[Block, float | None, bool], Features],
     ) -> "Window":
         """Raises InputError where the stream does not suit the asset."""
-        rate_hz, rpm, gears = block.sample_rate_hz, point.rpm, {}
+        rate_hz, rpm = block.sample_rate_hz, point.rpm
         samples, pulses = _split_off_tachometer(block.samples, asset)
         extremes = Extremes(samples, rate_hz)
         # A stroke may rest at one value or be flat.
@@ -108,29 +117,27 @@ class Window(NamedTuple):
             samples[list(dead)] = 0
         if asset.tachometer and pulses:
             rpm = reported_rpm = 60 * pulses.rate_hz(rate_hz) / asset.tachometer.pulses_per_turn
-            if pulses.unbroken:
-                samples = pulses.order_tracked(samples)
-                gears = gear_indicators(samples, 60 * rate_hz / rpm, kinematics)
+            samples = pulses.order_tracked(samples)
         elif asset.tachometer:
             reported_rpm = 0.0
-        features = Features.of(samples, rate_hz, kinematics, rpm, block.is_stroke)
+        own = block if samples is block.samples else replace(block, samples=samples)
+        features = features_of(own, rpm, bool(pulses and pulses.unbroken))
+        speed = features.speed
+        heard_rpm = 60 * speed.shaft_hz if speed else None
+        if speed and speed.locked and not (rpm and is_same_speed(60 * speed.shaft_hz, rpm)):
+            rpm = heard_rpm
         levels = Levels.of(features.spectrum, features.frames, asset.velocity_band_hz(rpm))
-        speed, borders, layout = (
-            features.speed,
-            asset.zone_borders_mm_s,
-            Layout.of(levels.edges_hz, kinematics),
-        )
+        borders, layout = asset.zone_borders_mm_s, Layout.of(levels.edges_hz, kinematics)
         window = cls(
             block,
             features,
             levels,
             layout,
-            layout.profile(levels, features.evidence, bool(pulses or (speed and speed.locked))),
+            layout.profile(levels, features.evidence),
             OperatingPoint(rpm, point.load_pct),
             reported_rpm,
-            60 * speed.shaft_hz if speed and not pulses else rpm,
+            heard_rpm,
             "ABCD"[bisect_right(borders, max(levels.velocity_mm_s.tolist()))] if borders else None,
-            gears,
             dead,
             {} if block.is_stroke else extremes.clipped(dead),
         )
@@ -160,7 +167,16 @@ class Window(NamedTuple):
             name: [float(f"{value:.4g}") for value in getattr(self.levels, name).tolist()]
             for name in ("rms_g", "velocity_mm_s", "kurtosis", "crest")
         }
-        return OverallLevels(zone=self.zone, gears=self.gears, **four_digits)
+        features, gears = self.features, {}
+        if features.speed and features.speed.certainty >= 1:
+            gears = gear_indicators(features.spectrum, features.speed, self.layout.kinematics)
+        indicators = self.layout.indicators(self.profile_db)
+        return OverallLevels(zone=self.zone, gears=gears, indicators=indicators, **four_digits)
+
+
+def is_same_speed(rpm: float, other_rpm: float) -> bool:
+    """To within what a motor's slip and a rounded figure explain."""
+    return abs(rpm / other_rpm - 1) <= SPEED_TOLERANCE + 0.005
 
 
 def _split_off_tachometer(samples: Floats, asset: AssetSettings) -> tuple[Floats, Pulses | None]:

@@ -39,6 +39,9 @@ def advice(verdict: Verdict, outlook: Outlook | None, now_s: float) -> str | Non
         return None
     finding = verdict.findings[0]
     what, first_step, remedy = _words(finding)
+    if others := [other.component for other in finding.alternatives]:
+        is_same_part = others[0] == finding.component
+        what += f" (or {'another fault there' if is_same_part else part_in_words(others[0])})"
     lasted_s = now_s - finding.since.timestamp() if finding.since else 0.0
     if lasted_s >= min(_UNITS_S.values()):
         what += f", for {_durations(lasted_s)}"

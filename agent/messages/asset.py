@@ -86,6 +86,7 @@ class OverallLevels(Part):
     crest: list[float] = Field(default_factory=list)
     zone: str | None = None
     gears: dict[str, dict[str, float]] = Field(default_factory=dict)
+    indicators: dict[str, dict[str, Number]] = Field(default_factory=dict)
 
 
 class Telemetry(OverallLevels, AssetMessage):

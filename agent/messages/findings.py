@@ -58,6 +58,12 @@ class SharpImpactsEvidence(Evidence):
     kurtosis: Figure
 
 
+class ToneEvidence(Evidence):
+    kind: Literal["tone"] = "tone"
+    frequency_hz: Figure
+    velocity_mm_s: Figure
+
+
 class VelocityEvidence(Evidence):
     kind: Literal["velocity"] = "velocity"
     velocity_mm_s: Figure
@@ -99,6 +105,7 @@ AnyEvidence = Annotated[
     | SpectrumEvidence
     | RegularImpactsEvidence
     | SharpImpactsEvidence
+    | ToneEvidence
     | VelocityEvidence
     | AccelerationEvidence
     | ChangeEvidence
@@ -115,13 +122,24 @@ class Acknowledgement(Part):
     note: str | None = None
 
 
+class Alternative(Part):
+    """Another part or fault that would make the same lines."""
+
+    fault: str
+    component: str
+    confidence: Confidence
+
+
 class Finding(Part):
     fault: str = UNKNOWN
     component: str | None = None
     channel: int = 0
+    point: Omitted[str] = None
+    direction: Omitted[str] = None
     severity: Severity = "warning"
     confidence: Confidence = 1.0
     evidence: AnyEvidence = Field(default_factory=Evidence)
+    alternatives: list[Alternative] = Field(default_factory=list)
     since: Omitted[Moment] = None
     acknowledged: Omitted[Acknowledgement] = None
 

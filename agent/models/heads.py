@@ -8,7 +8,8 @@ import numpy as np
 from agent.features.evidence import EvidenceRows
 from agent.features.window import Features
 from agent.models.card import ModelCard, SiteCard
-from agent.models.prediction import Prediction, SiteClass, Suspect
+from agent.models.prediction import Prediction, SiteClass
+from agent.models.suspect import Suspect
 from firmware_bridge.machine.faults import HEALTHY, tied_fault
 from firmware_bridge.samples import Floats
 
@@ -18,6 +19,8 @@ _SURE_LOGIT = 30.0
 _POSSIBLE_LOGIT = -1.8
 # Logits level off once a fault is plain, so the height of the lines helps to rank two suspects.
 _LOGITS_PER_DB = 0.5
+# Beyond this, a logit says no more about which of two parts with the same lines it is.
+_PLAIN_LOGIT = 3.0
 # Trust falls from whole to least over this much similarity. The least still breaks ties between
 # classes that the portable head cannot tell apart.
 _TRUST_SPAN = 0.25
@@ -32,7 +35,7 @@ def portable_inputs(evidence: EvidenceRows, faults: tuple[str, ...]) -> Floats:
     """(channels * signatures, inputs): a column for each of `faults`, and then the evidence."""
     channels, signatures, width = evidence.rows.shape
     inputs = np.empty((channels, signatures, len(faults) + width), np.float32)
-    inputs[..., : len(faults)] = _one_hot(evidence.faults, faults)
+    inputs[..., : len(faults)] = _one_hot(evidence.search.faults, faults)
     inputs[..., len(faults) :] = evidence.rows
     return inputs.reshape(channels * signatures, -1)
 
@@ -44,29 +47,26 @@ def _one_hot(names: tuple[str, ...], known: tuple[str, ...]) -> Floats:
 
 def portable_prediction(card: ModelCard, features: Features, logits: Floats) -> Prediction:
     """Names faults on any machine whose speed and geometry are known."""
-    known, faults = card.preprocessing.faults, features.evidence.faults if features.evidence else ()
-    chances = {fault: 0.0 for fault in faults if fault in known}
-    by_row: list[list[float]] = logits.reshape(-1, len(faults)).T.tolist() if faults else []
+    known, start = card.preprocessing.faults, 0
+    chances: dict[str, float] = {}
     likely: list[tuple[float, Suspect]] = []
     possible: list[tuple[float, Suspect]] = []
-    for row, (fault, by_channel) in enumerate(zip(faults, by_row, strict=True)):
-        if fault not in chances:  # it was declared after this network was trained
-            continue
-        if (logit := max(by_channel)) < 0:
-            chances[fault] = max(chances[fault], _probability(logit))
-        if logit >= _POSSIBLE_LOGIT:
-            suspect = Suspect(features, by_channel.index(logit), row)
-            (likely if logit >= 0 else possible).append((logit, suspect))
-    causes: list[tuple[Suspect, float]] = []
-    for candidates in (likely, possible):
-        # Where two suspects share lines, the one whose own lines stand higher is the cause.
-        candidates.sort(key=lambda pair: -pair[0] - _LOGITS_PER_DB * pair[1].height_db)
-        for logit, suspect in candidates:
-            if not any(cause.explains(suspect) for cause, _ in causes):
-                causes.append((suspect, _probability(logit)))
-                chances[suspect.signature.fault] = max(
-                    chances[suspect.signature.fault], causes[-1][1]
-                )
+    for span in features.evidence:
+        channels, count, _ = span.rows.shape
+        by_row = (
+            logits[start : (start := start + channels * count)].reshape(channels, -1).T.tolist()
+        )
+        for row, (fault, by_channel) in enumerate(zip(span.search.faults, by_row, strict=True)):
+            if fault not in known:  # it was declared after this network was trained
+                continue
+            logit = max(by_channel)
+            chances[fault] = max(chances.get(fault, 0.0), _probability(logit) if logit < 0 else 0.0)
+            if logit >= _POSSIBLE_LOGIT:
+                suspect = _on_strongest_channel(features, span, row, by_channel)
+                (likely if logit >= 0 else possible).append((logit, suspect))
+    causes = _causes(likely, possible)
+    for suspect, probability in causes:
+        chances[suspect.signature.fault] = max(chances[suspect.signature.fault], probability)
     shares = [chances.get(fault, 0.0) for fault in known]
     shares.append(1 - max(shares))
     total = sum(shares)
@@ -74,6 +74,36 @@ def portable_prediction(card: ModelCard, features: Features, logits: Floats) -> 
     named = [cause for cause in causes if cause[1] >= card.portable.threshold]
     suspected = [cause for cause in causes if cause[1] < card.portable.threshold]
     return Prediction(probabilities, bool(chances), chances, named, suspected)
+
+
+def _on_strongest_channel(
+    features: Features, span: EvidenceRows, row: int, logits: list[float]
+) -> Suspect:
+    suspect = Suspect(span, logits.index(max(logits)), row)
+    plain = [channel for channel, logit in enumerate(logits) if logit > 0]
+    if len(plain) < 2:
+        return suspect
+    return Suspect(span, max(plain, key=suspect.strengths(features.spectrum).__getitem__), row)
+
+
+def _causes(*groups: list[tuple[float, Suspect]]) -> list[tuple[Suspect, float]]:
+    """The suspects that no likelier one explains, each with its probability."""
+    causes: list[tuple[float, Suspect]] = []
+    for group in groups:
+        # Where two suspects share lines, the one whose own lines stand higher is the cause.
+        group.sort(key=lambda one: (one[1].signature.strikes, -_rank(*one)))
+        for logit, suspect in group:
+            own_logit, cause = next((c for c in causes if c[1].explains(suspect)), (0.0, None))
+            if cause is None:
+                causes.append((logit, suspect))
+            elif cause.has_rate_of(suspect):
+                lead = min(logit, _PLAIN_LOGIT) - min(own_logit, _PLAIN_LOGIT)
+                cause.rivals.append((suspect, math.exp(lead + suspect.closeness - cause.closeness)))
+    return [(suspect, _probability(logit)) for logit, suspect in causes]
+
+
+def _rank(logit: float, suspect: Suspect) -> float:
+    return logit + _LOGITS_PER_DB * suspect.height_db + suspect.closeness
 
 
 def _probability(logit: float) -> float:

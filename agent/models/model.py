@@ -84,17 +84,13 @@ class Model:
 
     def predict(self, windows: list[Features]) -> list[Prediction]:
         """Each network runs once for all windows. Raises ModelRejectedError."""
-        none, faults = (
-            np.empty((0, self._evidence_width), np.float32),
-            self.card.preprocessing.faults,
-        )
-        rows = [portable_inputs(w.evidence, faults) if w.evidence else none for w in windows]
-        logits, predictions, start = self._run("portable", rows), [], 0
-        for features, own in zip(windows, rows, strict=True):
-            predictions.append(
-                portable_prediction(self.card, features, logits[start : start + len(own)])
-            )
-            start += len(own)
+        faults, predictions, start = self.card.preprocessing.faults, [], 0
+        rows = [portable_inputs(span, faults) for w in windows for span in w.evidence]
+        logits = self._run("portable", rows or [np.empty((0, self._evidence_width), np.float32)])
+        for features in windows:
+            stop = start + sum(span.rows.size for span in features.evidence) // EVIDENCE_WIDTH
+            predictions.append(portable_prediction(self.card, features, logits[start:stop]))
+            start = stop
         if self._site is None:
             return predictions
         for features in windows:

@@ -73,7 +73,7 @@ class History:
     ) -> Departure | None:
         """None until there is a baseline to compare with."""
         baseline = self.baselines[-1]
-        usual_db = baseline.usual_db(point, window.layout, asset.rpm)
+        usual_db = baseline.usual_db(point, window.layout, asset.top_rpm)
         if usual_db is None:
             return None
         allowance_db = (

@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from agent.messages.findings import Finding, GrowthEvidence, Notice, alarm_if
+from agent.messages.findings import EnvelopeEvidence, Finding, GrowthEvidence, Notice, alarm_if
 from agent.settings import Delays
 from firmware_bridge.machine.faults import UNKNOWN
 
 # A bearing's last stage may be a handful of snapshots, so two must be enough for fast growth.
 _GROWTH_VOTES = 2
+_UNKNOWN_IMPACTS = UNKNOWN, "impacts"
 
 
 @dataclass
@@ -81,6 +82,10 @@ class Hold:
             track.severe.update(is_severe, votes, clear_windows)
             if not track.standing.closed and not any(track.standing.recent):
                 del self.tracks[key]
+        # A slow part takes a while to be named, and then its impacts are no longer unknown.
+        standing = (track.item for track in self.tracks.values() if track.standing.closed)
+        if _UNKNOWN_IMPACTS in self.tracks and any(map(_is_named_impacts, standing)):
+            del self.tracks[_UNKNOWN_IMPACTS]
         self._rank()
 
     def without_the_past(self) -> "Hold":
@@ -106,3 +111,7 @@ class Hold:
             if isinstance(t.item, Finding)
         ]
         self.findings = [item.graded(alarm_if(not lesser)) for lesser, *_, item in sorted(ranked)]
+
+
+def _is_named_impacts(item: Notice | Finding) -> bool:
+    return isinstance(item, Finding) and isinstance(item.evidence, EnvelopeEvidence)

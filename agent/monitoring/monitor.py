@@ -12,6 +12,7 @@ from pydantic import TypeAdapter
 
 from agent.detectors.contract import Facts
 from agent.detectors.merging import detect
+from agent.features.following import Follower
 from agent.features.sensor_check import Problems, in_words
 from agent.features.window import OperatingPoint, Window
 from agent.messages.asset import Outlook, Verdict
@@ -20,20 +21,15 @@ from agent.models.model import Model
 from agent.models.prediction import Prediction
 from agent.monitoring.history import History
 from agent.monitoring.hold import Hold, Latch, Track
+from agent.monitoring.notices import UNKNOWN_SPEED, unchecked, waits_for_turns
 from agent.monitoring.running import Activity, Running
 from agent.monitoring.states import Causes
 from agent.monitoring.windows import SignalWatch, StrokeWindower, Windower, window_length
+from agent.points import places_by_channel
 from agent.settings import AssetSettings
 from firmware_bridge.drivers.byte_streams import SILENCE_S
 from firmware_bridge.machine.kinematics import Kinematics
 from firmware_bridge.samples import Block
-
-_UNKNOWN_UNIT = Notice(
-    kind="unit",
-    summary="the unit is not known, so the limits on velocity and acceleration were not checked; "
-    "give 'scale'",
-)
-_UNKNOWN_SPEED = Notice(kind="speed", summary="the speed is not known, so no fault can be named")
 
 
 class Result(NamedTuple):
@@ -73,6 +69,9 @@ class Monitor:
         )
         self._watch = SignalWatch(asset)
         self._running = Running(asset)
+        self._follower = Follower(self.kinematics, asset.rpm_range)
+        self.channel_counts: tuple[int, ...] = ()
+        """Of each of the asset's sources, where it has several."""
         self._clipping = Latch()
         self._clipped: Problems = {}
         self._dead: Problems = {}
@@ -84,6 +83,7 @@ class Monitor:
     def forget(self) -> Verdict:
         """Start anew, as after a repair."""
         self._resume(_Stored())
+        self._follower.forget()
         return self._verdict(Causes(is_learning=True))
 
     def accept(self) -> Verdict:
@@ -106,7 +106,10 @@ class Monitor:
         return [*self._dead.values(), *filter(None, [self._running.speed_problem])]
 
     def window_length(self, sample_rate_hz: float) -> int:
-        return window_length(sample_rate_hz, self._running.rpm, self.kinematics)
+        rpm, heard, rpm_range = self._running.rpm, self._follower.speed, self.asset.rpm_range
+        if rpm_range and not rpm:
+            rpm = round(60 * heard.shaft_hz) if heard else rpm_range[0]
+        return window_length(sample_rate_hz, rpm, self.kinematics)
 
     @property
     def next_end_sample(self) -> int:
@@ -147,6 +150,8 @@ class Monitor:
             history.life.trend.age_s += running_s
             if activity.is_judged:
                 found = self._follow(window, prediction, activity, point, running_s)
+        elif self._was_running:
+            self._follower.forget()
         self._ended_s, self._was_running = block.start_s + block.duration_s, activity.is_running
         self._dead = activity.dead
         partial = [in_words(activity.dead | (self._clipped if self._clipping.closed else {}))]
@@ -215,7 +220,11 @@ class Monitor:
     def _measure(self, block: Block) -> Window:
         self._watch.since_window_s = 0.0
         point = OperatingPoint(self._running.rpm, self._load_pct)
-        return Window.of(block, self.asset, self.kinematics, point, self._running.reported_rpm)
+        reported_rpm, features_of = self._running.reported_rpm, self._follower.features
+        window = Window.of(block, self.asset, self.kinematics, point, reported_rpm, features_of)
+        if self.asset.snapshot_every_s and isinstance(self._windower, Windower):
+            self._windower.snapshot_s = self._follower.longest_span_s
+        return window
 
     def _predict_and_judge(self, window: Window) -> Result:
         return self.judge(window, *self.model.predict([window.features]))
@@ -237,9 +246,11 @@ class Monitor:
         # A model that was trained elsewhere finds every new machine strange, so while the agent
         # learns, the model must first have recognised this one.
         self._recognised.update(prediction.familiar, delays.raise_windows, clear_windows=2**31)
+        counts = self.channel_counts or (len(window.block.samples),)
         facts = Facts(
             self.asset,
             self.kinematics,
+            places_by_channel(self.asset.points, counts, self.asset.pulse_channel),
             window,
             prediction,
             departure if activity.is_steady else None,
@@ -251,7 +262,11 @@ class Monitor:
         )
 
         found = [item for item in detect(facts) if item.channel not in activity.dead]
-        hold.update(found, running_s, activity.could_show)
+        hold.update(
+            found,
+            running_s,
+            lambda one: activity.could_show(one) and not waits_for_turns(window, one),
+        )
         self._clipping.update(bool(window.clipped), delays.raise_windows, delays.raise_windows)
         self._clipped = window.clipped or self._clipped
         if activity.is_steady and (self._learns or baseline.is_learned):
@@ -274,15 +289,13 @@ class Monitor:
             notices.append(Notice(kind="sensor", summary=channel_problem))
         if self._running.speed_problem:
             notices.append(Notice(kind="speed", summary=self._running.speed_problem))
-        elif self._running.is_fed and window.reported_rpm is None:
-            notices.append(_UNKNOWN_SPEED)
+        elif self._running.lacks_speed(window, activity):
+            notices.append(UNKNOWN_SPEED)
         if rescaling := self.history.rescaling:
             notices += rescaling.notices(self.history.life.trend.age_s)
         if self._unlike_history:
             notices.append(Notice(kind="life", summary=self._unlike_history))
-        if not (window.block.scale or window.block.is_stroke or self.asset.zone_borders_mm_s):
-            notices.append(_UNKNOWN_UNIT)
-        return notices
+        return [*notices, *unchecked(window, self.asset)]
 
     def _rpm_to_show(self, window: Window, activity: Activity) -> float | None:
         """A speed that is only stated is not shown for a machine that does not run."""

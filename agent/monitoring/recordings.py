@@ -12,6 +12,7 @@ from agent.monitoring.monitor import Monitor, Result
 from agent.monitoring.windows import can_be_judged, window_length
 from agent.settings import AssetSettings
 from firmware_bridge.errors import InputError, ModelRejectedError
+from firmware_bridge.machine.faults import UNKNOWN
 from firmware_bridge.machine.kinematics import Kinematics
 from firmware_bridge.recordings.recording import Recording, open_recording
 from firmware_bridge.recordings.snapshots import read_snapshots
@@ -85,20 +86,21 @@ def judge_recordings(
     return worst, recording
 
 
-def _how_telling(result: Result) -> tuple[int, bool, float]:
-    """The worst state counts first, and then the loudest window that itself shows its cause."""
+def _how_telling(result: Result) -> tuple[int, bool, bool, float]:
+    """The worst state counts first, then a name, and then the loudest window that shows it."""
     findings = result.verdict.findings
     shown = [item for item in result.found if findings and item.key == findings[0].key]
     level_db = float(result.window.levels.typical_db[findings[0].channel]) if shown else -math.inf
     is_as_bad = any(
         isinstance(one, Finding) and one.severity == findings[0].severity for one in shown
     )
-    return _LEAST_TO_MOST_TELLING.index(result.verdict.state), is_as_bad, level_db
+    is_named = bool(findings) and findings[0].fault != UNKNOWN
+    return _LEAST_TO_MOST_TELLING.index(result.verdict.state), is_named, is_as_bad, level_db
 
 
 def _with_delays_within(asset: AssetSettings, recording: Recording, count: int) -> AssetSettings:
     """A short recording could never outlast the live agent's delays."""
-    window = window_length(recording.sample_rate_hz, asset.rpm, Kinematics.of(asset))
+    window = window_length(recording.sample_rate_hz, asset.top_rpm, Kinematics.of(asset))
     majority = count * max(1, recording.length // window) // 2 + 1
     duration_s = count * recording.length / recording.sample_rate_hz
     delays = {
@@ -142,7 +144,7 @@ def _require_grounds(
             f"{recording.path} cannot show a fault at a rate of {rate_hz:g} Hz: at "
             f"{point.rpm:g} rpm that takes over {needed_hz:.0f} Hz; check the rate and the speed"
         )
-    if worst.window.features.evidence is None:
+    if not worst.window.features.evidence:
         turns = worst.window.block.duration_s * point.rpm / 60
         raise InputError(
             f"{recording.path} is too short to judge: it holds {turns:.1f} shaft turns, and naming "

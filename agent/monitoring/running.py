@@ -11,7 +11,7 @@ from typing import NamedTuple
 from agent.features.profile import LEVEL
 from agent.features.sensor_check import Problems, in_words
 from agent.features.stillness import is_featureless, is_sensor_noise
-from agent.features.window import OperatingPoint, Window
+from agent.features.window import OperatingPoint, Window, is_same_speed
 from agent.messages.findings import Finding, LineEvidence, Notice, ShapeEvidence
 from agent.monitoring.baseline import Baseline
 from agent.monitoring.regime import Regime
@@ -82,7 +82,7 @@ class Running:
         self._asset = asset
         self._likely_rpm = asset.rpm
         self._doubted_rpm: float | None = None
-        self._doubted_s = 0.0
+        self._doubted_s = self._told_rpm = 0.0
         self._unsteady_s = 0.0
         self._latest: deque[tuple[float, float]] = deque(maxlen=_STEADY_WINDOWS)
         self._was_running = self._was_quiet = False
@@ -91,7 +91,14 @@ class Running:
     def rpm(self) -> float | None:
         """The speed to measure the next window at."""
         is_believed = self._turns(self.reported_rpm) and not self._is_doubted(self.reported_rpm)
-        return self.reported_rpm if is_believed else self._likely_rpm
+        if is_believed:
+            return self.reported_rpm
+        return None if self._asset.rpm_range else self._likely_rpm
+
+    def lacks_speed(self, window: Window, activity: Activity) -> bool:
+        if self._asset.rpm_range:
+            return activity.is_running and not activity.knows_speed
+        return self.is_fed and window.reported_rpm is None
 
     def judge(
         self, window: Window, baseline: Baseline, carried_db: Floats, gap_s: float
@@ -148,7 +155,7 @@ class Running:
             if not (self.is_fed and runs):
                 return self._stopped(dead, "the shaft stands still")
         if self._was_quiet:
-            usual_rpm = (usual and usual.rpm) or self._asset.rpm or 0.0
+            usual_rpm = (usual and usual.rpm) or self._asset.top_rpm or 0.0
             if self.is_fed and reported and 2 * reported >= usual_rpm:
                 return self._unfelt(dead, reported, elapsed_s)
             # At a crawl, a machine is far quieter than usual and still worth judging.
@@ -165,7 +172,8 @@ class Running:
         self._unsteady_s = min(max(0.0, self._unsteady_s + change_s), 2 * settling_s)
         is_steady = is_steady or self._unsteady_s >= settling_s
         # Order tracking keeps a window sharp while the speed changes.
-        is_judged = is_steady or same_speed or bool(self._asset.tachometer and knows_speed)
+        is_tracked = self._asset.tachometer or _heard_rpm(window)
+        is_judged = is_steady or same_speed or bool(is_tracked and knows_speed)
         return Activity(dead, None, None, is_steady, is_judged, knows_speed, knows_regime)
 
     def _stopped(self, dead: Problems, reason: str) -> Activity:
@@ -194,9 +202,26 @@ class Running:
         self, window: Window, baseline: Baseline, carried_db: Floats, elapsed_s: float
     ) -> tuple[bool, bool]:
         """Whether a running machine was measured at its true speed, and whether that is certain."""
-        if not self.is_fed:
-            return True, True
         reported, used, speed = window.reported_rpm, window.point.rpm, window.features.speed
+        if self._asset.rpm_range and reported is None:
+            self.speed_problem = None
+            return bool(used), bool(used) or not any(regime.rpm for regime in baseline.regimes)
+        sure = _heard_rpm(window)
+        if sure and reported and self._turns(reported) and not is_same_speed(sure, reported):
+            self._doubted_s += elapsed_s
+            if self._doubted_s >= min(_FEED_LAG_S, self._asset.delays.settling_s):
+                says = f"the {self._feed} says" if self.is_fed else "'rpm' is"
+                # The words stay the same while the speed wavers, so that they are sent only once.
+                if not (self.speed_problem and _is_near(sure, self._told_rpm, _STEADY_SPEED_RATIO)):
+                    self._told_rpm = sure
+                self.speed_problem = (
+                    f"{says} {reported:.0f} rpm, but the machine runs at {self._told_rpm:.0f}"
+                )
+            return True, True
+        if not self.is_fed:
+            if used == reported:
+                self.speed_problem, self._doubted_s = None, 0.0
+            return True, True
         stated = OperatingPoint(reported, window.point.load_pct)
         is_confirmed = used == reported and speed and speed.locked and not baseline.knows(stated)
         heard = reported if is_confirmed else baseline.speed_heard(window, stated, carried_db)
@@ -227,6 +252,12 @@ class Running:
 
     def _is_doubted(self, rpm: float | None) -> bool:
         return _is_near(rpm, self._doubted_rpm, _STEADY_SPEED_RATIO)
+
+
+def _heard_rpm(window: Window) -> float | None:
+    """The speed that the signal itself shows beyond doubt."""
+    speed = window.features.speed
+    return window.rpm if speed and speed.certainty >= _SURE_CERTAINTY else None
 
 
 def _is_near(rpm: float | None, other: float | None, ratio: float = _OTHER_SPEED_RATIO) -> bool:

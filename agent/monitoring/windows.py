@@ -8,6 +8,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from agent.features.following import LONGEST_SPAN_S, SPAN_CYCLES
 from agent.features.frames import FRAME_SAMPLES
 from agent.features.sensor_check import Extremes, in_words
 from agent.settings import AssetSettings, Trigger
@@ -17,21 +18,18 @@ from firmware_bridge.machine.kinematics import Kinematics
 from firmware_bridge.recordings.columns import MIN_SIGNAL_SAMPLES
 from firmware_bridge.samples import Block, Floats
 
-# One second resolves lines 1 Hz apart, and ten turns resolve a tenth of a shaft order.
+# One second resolves lines 1 Hz apart.
 SHORTEST_WINDOW_S = 1.0
-WINDOW_TURNS = 10
-# This bounds the memory of a window, and the wait for a verdict.
-LONGEST_WINDOW_S = 120.0
 
 
 @lru_cache(maxsize=64)
 def window_length(
     sample_rate_hz: float, rpm: float | None = None, kinematics: Kinematics | None = None
 ) -> int:
-    """Samples in 1 s, ten turns of the slowest shaft or one frame, whichever is longest."""
-    turns_s = WINDOW_TURNS * 60 / (rpm * kinematics.slowest_order) if rpm and kinematics else 0.0
+    """Samples in 1 s, ten turns of the fastest shaft or one frame, whichever is longest."""
+    turns_s = SPAN_CYCLES * 60 / (rpm * kinematics.fastest_order) if rpm and kinematics else 0.0
     # Tenths of a second keep a wavering speed from needing a new FFT plan for each window.
-    duration_s = min(max(SHORTEST_WINDOW_S, math.ceil(10 * turns_s - 0.2) / 10), LONGEST_WINDOW_S)
+    duration_s = min(max(SHORTEST_WINDOW_S, math.ceil(10 * turns_s - 0.2) / 10), LONGEST_SPAN_S)
     return max(FRAME_SAMPLES, round(duration_s * sample_rate_hz))
 
 
@@ -45,6 +43,9 @@ class Windower:
 
     def __init__(self, length_at: Callable[[float], int], every_s: float | None = None) -> None:
         """`length_at` maps a rate to the next window's length. `every_s` takes only snapshots."""
+        self.snapshot_s = 0.0
+        """A snapshot is as many windows in a row as it takes to last so long."""
+        self._snapshot_start_s: float | None = None
         self._every_s = every_s
         self._due_s = -math.inf
         self._length_at = length_at
@@ -116,7 +117,10 @@ class Windower:
         )
         self._pieces, self._held, self._run_has_window = [], 0, True
         if self._every_s:
-            self._due_s = window.start_s + self._every_s
+            began_s = window.start_s if self._snapshot_start_s is None else self._snapshot_start_s
+            goes_on = 0 <= window.start_s + window.duration_s - began_s < self.snapshot_s
+            self._snapshot_start_s = began_s if goes_on else None
+            self._due_s = -math.inf if goes_on else began_s + self._every_s
         return window
 
 

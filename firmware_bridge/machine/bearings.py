@@ -1,12 +1,15 @@
-"""Rolling bearings: fault orders from a catalogue name, from dimensions, or as given."""
+"""Rolling bearings: fault orders from a name or number, from dimensions, or as given."""
 
 import math
 import re
 from typing import Any
 
-from pydantic import Field, PositiveFloat, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
+from firmware_bridge.machine.bearing_series import SERIES, estimate
 from firmware_bridge.settings import Settings
+
+_MAKERS = "SKF|FAG|INA|NSK|NTN|SNR|KOYO|NACHI|TIMKEN|REXNORD|MB|LDK"
 
 
 class BearingDimensions(Settings):
@@ -50,12 +53,18 @@ class Bearing(Settings):
     bpfi: PositiveFloat
     bsf: PositiveFloat | None = None
     ftf: PositiveFloat | None = None
+    other_elements: tuple[PositiveInt, ...] = Field(default=(), max_length=12)
+    """Other numbers of elements that it may have. With any, its orders are only estimates."""
+
+    @property
+    def elements(self) -> int:
+        return round(self.bpfo + self.bpfi)
 
     @model_validator(mode="before")
     @classmethod
     def _from_name_or_dimensions(cls, given: Any) -> Any:
         if isinstance(given, str | int):
-            return _look_up(str(given)).orders()
+            return _look_up(str(given))
         if isinstance(given, dict) and given.keys() & BearingDimensions.model_fields.keys():
             return BearingDimensions.model_validate(given).orders()
         return given
@@ -69,14 +78,24 @@ class Bearing(Settings):
         return self
 
 
-def _look_up(name: str) -> BearingDimensions:
-    # A maker before the number, and seals or clearance after it, leave the geometry alone.
-    designation = re.sub(r"^(SKF|FAG|NSK|NTN|REXNORD|MB|LDK)[\s-]*", "", name.strip().upper())
-    number = re.match(r"6\d{3}(?!\d)", designation)
-    key = number.group() if number else re.sub(r"[\s-]", "", designation)
-    if key not in CATALOGUE:
-        raise ValueError(
-            f"bearing '{name}' is not in the catalogue ({', '.join(CATALOGUE)}); give its orders "
-            "(bpfo, bpfi, bsf, ftf) or its dimensions (elements, element_mm, pitch_mm)"
-        )
-    return CATALOGUE[key]
+def designation(name: object) -> str:
+    """A maker before the number leaves the geometry alone, and so do spaces after letters."""
+    bare = re.sub(rf"^({_MAKERS})[\s-]*", "", str(name).strip().upper())
+    return re.sub(r"(?<=[A-Z])[\s-]+", "", bare)
+
+
+def _look_up(name: str) -> dict[str, Any]:
+    given = designation(name)
+    # Seals and clearance, which follow the number, leave the geometry alone too.
+    number = re.match(r"6\d{3}(?!\d)", given)
+    if known := CATALOGUE.get(number.group() if number else re.sub(r"[\s-]", "", given)):
+        return known.orders()
+    if guess := estimate(given):
+        *dimensions, others = guess
+        likeliest = BearingDimensions(**dict(zip(guess._fields, dimensions, strict=False)))
+        return likeliest.orders() | {"other_elements": others}
+    raise ValueError(
+        f"bearing '{name}' is not in the catalogue, which has the series {SERIES} to a bore of "
+        "120 mm; give its orders (bpfo, bpfi, bsf, ftf) or its dimensions (elements, element_mm, "
+        "pitch_mm)"
+    )

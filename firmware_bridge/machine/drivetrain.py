@@ -1,12 +1,22 @@
 """A machine's shafts, gears and bearings, as users describe them."""
 
+import math
 import re
+from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, PositiveInt, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    ValidationInfo,
+    model_validator,
+)
 
-from firmware_bridge.machine.bearings import Bearing
-from firmware_bridge.settings import Settings
+from firmware_bridge.errors import InputError
+from firmware_bridge.machine.bearings import Bearing, designation
+from firmware_bridge.settings import LocalPath, Settings, beside_settings_file, load_settings
 
 
 def _split_teeth(given: Any) -> Any:
@@ -28,6 +38,20 @@ class Planetary(Settings):
     planet: PositiveInt
     ring: PositiveInt
     planets: int = Field(default=3, ge=1, le=12)
+    bearing: Bearing | None = None
+    """Of each planet."""
+
+
+class Belt(Settings):
+    driving_mm: PositiveFloat
+    driven_mm: PositiveFloat
+    length_mm: PositiveFloat | None = None
+
+    @model_validator(mode="after")
+    def _require_fit(self) -> "Belt":
+        if self.length_mm and self.length_mm < math.pi * max(self.driving_mm, self.driven_mm):
+            raise ValueError("the belt is too short to go round its larger pulley; all are in mm")
+        return self
 
 
 class Shaft(Settings):
@@ -35,14 +59,26 @@ class Shaft(Settings):
     driven_by: str | None = Field(default=None, alias="from")
     teeth: Teeth | None = None
     planetary: Planetary | None = None
+    belt: Belt | None = None
+    ratio: float | None = Field(default=None, ge=1e-4, le=1e4)
+    """Its speed over that of the shaft that drives it. 1 is a coupling."""
     bearings: dict[str, Bearing] = Field(default_factory=dict)
+    poles: int | None = Field(default=None, ge=2, le=96, multiple_of=2)
+    vanes: int | None = Field(default=None, ge=1, le=500)
+    pistons: int | None = Field(default=None, ge=1, le=48)
 
     @model_validator(mode="after")
     def _require_one_stage(self) -> "Shaft":
-        stages = (self.teeth is not None) + (self.planetary is not None)
-        if stages != (self.driven_by is not None):
-            raise ValueError("'from' goes together with one of 'teeth' and 'planetary'")
+        stages = (self.teeth, self.planetary, self.belt, self.ratio)
+        if sum(stage is not None for stage in stages) != (self.driven_by is not None):
+            raise ValueError(
+                "'from' goes together with one of 'teeth', 'planetary', 'belt' and 'ratio'"
+            )
         return self
+
+
+class _Catalogue(Settings):
+    bearings: dict[str, Bearing]
 
 
 class Geometry(Settings):
@@ -51,6 +87,21 @@ class Geometry(Settings):
     bearing: Bearing | None = None
     teeth: Teeth | None = None
     drivetrain: tuple[Shaft, ...] = Field(default=(), max_length=16)
+    line_hz: float | None = Field(default=None, ge=10, le=1000)
+    """The mains."""
+    catalogue: LocalPath | None = None
+    """A site's own bearings, which come before the built-in ones."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _look_up_own_bearings(cls, given: Any, info: ValidationInfo) -> Any:
+        if not (isinstance(given, dict) and isinstance(given.get("catalogue"), str | Path)):
+            return given
+        try:
+            own = load_settings(_Catalogue, beside_settings_file(Path(given["catalogue"]), info))
+        except InputError as error:
+            raise ValueError(str(error)) from error
+        return _with_bearings(given, {designation(k): v for k, v in own.bearings.items()})
 
     @model_validator(mode="after")
     def _require_connected_shafts(self) -> "Geometry":
@@ -76,3 +127,15 @@ class Geometry(Settings):
         if self.teeth is None:
             return (first,)
         return first, Shaft(shaft="output", driven_by="input", teeth=self.teeth)
+
+
+def _with_bearings(given: Any, known: dict[str, Bearing], is_bearing: bool = False) -> Any:
+    """The same settings, with each known bearing in the place of its name."""
+    if isinstance(given, list):
+        return [_with_bearings(item, known) for item in given]
+    if isinstance(given, dict):
+        return {
+            key: _with_bearings(value, known, is_bearing or key in ("bearing", "bearings"))
+            for key, value in given.items()
+        }
+    return known.get(designation(given), given) if is_bearing else given

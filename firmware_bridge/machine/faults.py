@@ -21,7 +21,7 @@ class FaultKind(NamedTuple):
 
 
 FAULTS = {
-    "inner_race": FaultKind("bearing", "BPFI", "1x", strikes=True),
+    "inner_race": FaultKind("bearing", "BPFI", "inner load", strikes=True),
     "outer_race": FaultKind("bearing", "BPFO", "1x", strikes=True),
     "ball": FaultKind("bearing", "2 BSF", "FTF", strikes=True),
     "cage": FaultKind("bearing", "FTF", "1x", strikes=True),
@@ -30,6 +30,9 @@ FAULTS = {
     "imbalance": FaultKind("shaft", "1x", "1x", own_tones=(0, 1)),
     "misalignment": FaultKind("shaft", "1x", "1x", own_tones=(1, 2)),
     "looseness": FaultKind("shaft", "1x", "1x", own_tones=(2, None)),
+    "electrical": FaultKind("shaft", "2 x supply", "1x", own_tones=(0, 1)),
+    "vane_pass": FaultKind("shaft", "vane pass", "1x", own_tones=(0, 3)),
+    "belt": FaultKind("shaft", "belt", "1x", own_tones=(0, 4)),
 }
 
 

@@ -27,9 +27,10 @@ class Structure:
         self._memory = np.zeros((self.modes, 2))
         self._pickup = log_uniform(rng, 0.5, 1.4, (channels, self.modes))
 
-    def coupling(self, rng: np.random.Generator) -> Signal:
+    def coupling(self, rng: np.random.Generator, most_modes: int | None = None) -> Signal:
         """How strongly one source of force drives each mode, (modes,) of unit length."""
         weights = log_uniform(rng, 0.15, 1.0, self.modes)
+        weights[np.argsort(-weights)[most_modes:]] *= most_modes is None
         return weights / np.linalg.norm(weights)
 
     def ring(self, forces: Signal) -> Signal:

@@ -12,6 +12,7 @@ class Surroundings:
         self, kinematics: Kinematics, sample_rate_hz: float, rng: np.random.Generator
     ) -> None:
         mains_hz = rng.choice([50.0, 60.0])
+        mains_hz = self.mains_hz = kinematics.line_hz or float(mains_hz)
         self._turning_sway = _sway_with_rotation(kinematics, rng)
         self._timed_sway = Tones.drawn(
             np.array([*log_uniform(rng, 0.3, 12, 4), 2 * mains_hz, 4 * mains_hz]),
@@ -36,8 +37,8 @@ class Surroundings:
         self._nyquist_hz = sample_rate_hz / 2
 
     def sway(self, turns: Signal, times_s: Signal) -> Signal:
-        """The factor by which the machine's noise swells and ebbs."""
-        return np.exp(self._turning_sway.at(turns) + self._timed_sway.at(times_s))
+        """The logarithm of the factor by which the machine's noise swells and ebbs."""
+        return self._turning_sway.at(turns) + self._timed_sway.at(times_s)
 
     def hum(self, times_s: Signal) -> Signal:
         """Tones unrelated to the shafts, relative to the background level."""
@@ -51,17 +52,20 @@ def _sometimes(rng: np.random.Generator, chance: float, most: float) -> Signal:
 def _sway_with_rotation(kinematics: Kinematics, rng: np.random.Generator) -> Tones:
     """Run-out, passing planets and passing balls modulate noise smoothly; damage strikes."""
     orders, depths = [], []
-    for order in kinematics.turning_orders:
+    for order, _ in kinematics.turning:
         multiples = np.array([1, 2, 3, 4, 5, 6, rng.integers(3, 13)])
         orders.append(order * multiples)
         shape = log_uniform(rng, 0.2, 1, 7) / np.array([1, 2, 3, 4, 5, 6, 1]) ** rng.uniform(0.3, 2)
         depths.append(_sometimes(rng, 0.7, 0.8) * shape)
     for signature in kinematics.signatures:
-        if signature.part == "bearing" and rng.random() < 0.3:
+        if signature.part == "bearing" and not signature.is_variant and rng.random() < 0.3:
             multiples = np.arange(1, 5)
             orders.append(signature.order * rng.normal(1, 0.006) * multiples)
             shape = np.array([1, *rng.uniform(0, 1, 3)]) / multiples ** rng.uniform(0.7, 2)
-            depths.append(rng.uniform(0.03, 0.26) * shape)
+            # Balls pass the load far more plainly than their cage does.
+            depths.append(
+                rng.uniform(0.03, 0.26) * shape * (0.4 if signature.fault == "cage" else 1)
+            )
     all_depths = np.concatenate(depths)
     # However many parts there are, a healthy machine's noise does not come in bursts.
     return Tones.drawn(

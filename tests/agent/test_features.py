@@ -150,6 +150,6 @@ def test_any_window_gives_finite_float32_features(length, rate_hz, rpm, rms):
     arrays = [
         SiteLayout(sample_rate_hz=rate_hz, channels=2, uses_speed=True).vector(features),
         *(levels.bands_db, levels.floors_db, levels.kurtosis, levels.velocity_mm_s),
-        *([features.evidence.rows] if features.evidence else []),
+        *(span.rows for span in features.evidence),
     ]
     assert all(array.dtype == np.float32 and np.isfinite(array).all() for array in arrays)

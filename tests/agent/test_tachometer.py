@@ -1,8 +1,11 @@
 import numpy as np
 import pytest
 
-from agent.features.tachometer import Pulses, between_samples, synchronous_average
+from agent.features.gears import synchronous_harmonics
+from agent.features.spectrum import Spectrum
+from agent.features.tachometer import Pulses
 from agent.monitoring.monitor import Monitor
+from firmware_bridge.resampling import between_samples
 from firmware_bridge.simulation.simulator import Condition
 from tests.machines import GEARBOX, RATE_HZ, RPM, Machine, noise
 
@@ -39,7 +42,8 @@ def test_reading_between_samples_adds_nothing_above_minus_55_db(cycles_a_sample)
 def test_synchronous_averaging_keeps_only_what_turns_with_the_gear():
     period, positions = 200.37, np.arange(RATE_HZ)
     samples = np.sin(2 * np.pi * 7 * positions / period) + np.sin(0.31 * positions)
-    average = synchronous_average(samples[None].astype(np.float32), period)[0]
+    spectrum = Spectrum.of(samples[None].astype(np.float32), RATE_HZ)
+    average = np.fft.irfft(synchronous_harmonics(spectrum, RATE_HZ / period)[0], 200) * 100
     np.testing.assert_allclose(average, np.sin(2 * np.pi * 7 * np.arange(200) / 200), atol=0.05)
 
 
@@ -61,7 +65,9 @@ def test_gear_indicators_single_out_the_damaged_gear(built_in):
     machine = Machine(WITH_TACHOMETER)
     monitor = Monitor(machine.asset, built_in)
     sound, broken = (
-        monitor.push(with_pulses(machine, machine.samples(1, *faults)))[0].window.gears
+        monitor.push(with_pulses(machine, machine.samples(1, *faults)))[0]
+        .window.overall_levels()
+        .gears
         for faults in ((), [("broken_tooth", "output.gear_70")])
     )
     for indicator in ("fm4", "residual_kurtosis", "sideband_ratio"):

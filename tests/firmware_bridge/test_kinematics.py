@@ -6,7 +6,7 @@ from firmware_bridge.errors import InputError
 from firmware_bridge.machine.bearings import CATALOGUE, Bearing
 from firmware_bridge.machine.drivetrain import Geometry
 from firmware_bridge.machine.kinematics import Kinematics
-from firmware_bridge.settings import parse_settings
+from firmware_bridge.settings import load_settings, parse_settings
 
 
 @pytest.mark.parametrize("name", ["6205", 6205, "SKF 6205-2RS", "6205zz"])
@@ -60,3 +60,35 @@ def test_sun_and_ring_agree_on_the_mesh_frequency(sun, planet, planets):
 def test_wrong_geometry_is_explained(geometry, cause):
     with pytest.raises(InputError, match=cause):
         parse_settings(Geometry, geometry, "test")
+
+
+@pytest.mark.parametrize(
+    ("name", "elements", "cage"),
+    [
+        ("6010", 14, 0.433),
+        ("6309-2RS1", 8, 0.38),
+        ("FAG 7310-B-TVP", 12, 0.40),
+        ("NU 210 ECP", 16, 0.422),
+        ("22220 E", 19, 0.43),
+        ("30210", 20, 0.426),
+    ],
+)
+def test_a_standard_number_gives_the_cage_and_a_range_of_elements(name, elements, cage):
+    bearing = Bearing.model_validate(name)
+    assert elements in (bearing.elements, *bearing.other_elements)
+    assert bearing.ftf == pytest.approx(cage, rel=0.015)
+
+
+def test_a_site_s_own_catalogue_comes_first(tmp_path):
+    (tmp_path / "own.yaml").write_text("bearings: {6205: {bpfo: 3, bpfi: 5}, XY 12: '6203'}")
+    shafts = "[{shaft: XY12, bearings: {a: 6205, b: xy-12, c: 6204}}]"
+    (tmp_path / "machine.yaml").write_text(f"{{catalogue: own.yaml, drivetrain: {shafts}}}")
+    (shaft,) = load_settings(Geometry, tmp_path / "machine.yaml").shafts
+    assert shaft.shaft == "XY12"
+    assert [round(b.bpfo, 2) for b in shaft.bearings.values()] == [3, 3.05, 3.05]
+
+
+def test_a_planetary_stage_s_tone_is_the_nearest_multiple_of_its_planets_passing():
+    stage = {"shaft": "arm", "from": "in", "planetary": {"sun": 20, "planet": 31, "ring": 82}}
+    (mesh,) = Kinematics.of(Geometry(drivetrain=[{"shaft": "in"}, stage])).meshes
+    assert [mesh.tone_order(n) / mesh.order_out for n in (1, 2, 3)] == pytest.approx([81, 165, 246])

@@ -6,7 +6,7 @@ import pytest
 from agent.models.bundle import parse_bundle
 from agent.models.model import Model
 from tests.machines import MOTOR, RATE_HZ, Machine, write_table
-from trainer.built_in.examples import simulate_window
+from trainer.built_in.examples import simulate_windows
 from trainer.built_in.training import train_built_in
 
 TINY = {
@@ -86,5 +86,6 @@ def test_a_failed_run_says_why_and_keeps_the_earlier_model(train, tmp_path, faul
 
 
 def test_the_built_in_recipe_gives_a_bundle_that_loads():
-    bundle = train_built_in([simulate_window(seed) for seed in range(200)], seed=0)
-    assert Model(parse_bundle(bundle, "small")).card.provenance["trained_on"].startswith("200 ")
+    windows = [window for seed in range(60) for window in simulate_windows(seed)]
+    card = Model(parse_bundle(train_built_in(windows, seed=0), "small")).card
+    assert card.provenance["trained_on"] == f"{len(windows)} simulated windows"

@@ -2,30 +2,63 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from agent.features.window import Features
+from agent.features.evidence import EvidenceRows, turns_needed
+from agent.features.following import Follower
+from agent.features.impact_lines import SIDEBAND_LINE
 from agent.models.heads import portable_inputs
-from agent.models.prediction import Suspect
+from agent.models.suspect import Suspect
 from agent.monitoring.windows import window_length
-from firmware_bridge.machine.drivetrain import Geometry
 from firmware_bridge.machine.faults import FAULTS
 from firmware_bridge.machine.kinematics import Kinematics, Signature
-from firmware_bridge.samples import Floats
+from firmware_bridge.samples import Block, Floats
+from firmware_bridge.simulation.habits import Habits
 from firmware_bridge.simulation.simulator import Condition, Simulator
 from firmware_bridge.simulation.structure import log_uniform
+from trainer.built_in.machines import Ranges, draw_faults, draw_geometry
 
-_LAYOUTS = ((), (), (), ("parallel",), ("parallel",), ("parallel", "parallel"), ("planetary",))
-_FAULT_COUNT_CHANCES = (0.2, 0.5, 0.3)
-_MOST_SAMPLES = 60_000
+_LAYOUTS = (
+    *[()] * 7,
+    *[("parallel",)] * 4,
+    ("parallel", "parallel"),
+    ("planetary",),
+    ("planetary",),
+    ("motor", "vanes"),
+    ("motor", "belt", "vanes"),
+    ("belt",),
+    ("motor", "coupling"),
+    ("pistons",),
+    ("motor", "ratio", "pistons"),
+)
+_FAULT_COUNT_CHANCES = (0.2, 0.55, 0.25)
+_WINDOW_COUNTS = (1, 1, 1, 2, 3, 5, 8, 12)
+_MOST_SAMPLES = 160_000
 # Sound bearings leave traces too. Impacts fainter than this count as absent: no name, no guess.
-_PLAIN_HARMONICS_DB = {"cage": 9.0, "broken_tooth": 13.5}
+_PLAIN_HARMONICS_DB = {"cage": 9.0, "broken_tooth": 12.0}
 _USUAL_PLAIN_HARMONICS_DB = 7.5
 _PLAIN_FIRST_HARMONICS_DB = 10.5
 _PLAIN_DEPTH = 0.17
+_PLAIN_CAGE_SWELL_DB = 10.0
+# Sound gears rattle at a tooth's rate, so its strikes must be this deep in their high harmonics.
+_PLAIN_TOOTH_DEPTH = 0.1
+_SAME_RATE = 0.012
+# Most rows show nothing at all, and a few of those teach as much as all.
+_FAINT_DB, _FAINT_WEIGHT = 7.0, 0.15
+
+
+class Run(NamedTuple):
+    """A few windows of one machine."""
+
+    kinematics: Kinematics
+    stated_rpm: float
+    sample_rate_hz: int
+    windows: list[Floats]
+    faults: list[Signature]
+    is_sound: bool
 
 
 @dataclass(frozen=True)
@@ -34,130 +67,111 @@ class SimulatedWindow:
     present: NDArray[np.bool_]
     explained_by: NDArray[np.intp]
     """For a row that only shows another fault's lines, that fault's row; otherwise -1."""
+    weights: NDArray[np.float64]
+    """How often each row is worth showing to the network."""
     healthy: bool
 
 
-def simulate_window(seed: int) -> SimulatedWindow:
+def simulate_windows(seed: int) -> list[SimulatedWindow]:
+    return labelled(simulate_run(seed))
+
+
+def simulate_run(seed: int) -> Run:
     rng = np.random.default_rng(seed)
-    kinematics, rpm, rate_hz, length = _draw_machine(rng)
+    kinematics, rpm, rate_hz, length, count = _draw_machine(rng)
     faults = draw_faults(kinematics, rng.choice(3, p=_FAULT_COUNT_CHANCES), rng)
-    severities = {s: rng.uniform(0.1 if s.strikes else 0.3, 1) for s in faults}
+    # Beside a quiet machine's noise, impacts can stand far higher than they do on a rig.
+    most = 1.6 if rng.random() < 0.2 else 1
+    severities = {s: rng.uniform(0.1, most) if s.strikes else rng.uniform(0.3, 1) for s in faults}
     # Impacts from a part that nobody declared must not be pinned on one that was.
     if rng.random() < 0.1:
-        severities[_undeclared_part(rng)] = rng.uniform(0.2, 1)
+        severities[_undeclared_part(kinematics, rng)] = rng.uniform(0.2, most)
     condition = Condition(rpm, rng.uniform(0, 100), severities, 3.0 * (rng.random() < 0.15))
-    simulator = Simulator(kinematics, rpm, rate_hz, int(rng.integers(2**32)))
-    samples = simulator.read(length / rate_hz, condition)
+    habits = Habits.drawn(rng)
+    simulator = Simulator(kinematics, rpm, rate_hz, int(rng.integers(2**32)), habits=habits)
+    samples = np.hstack([simulator.read(length / rate_hz, condition) for _ in range(count)])
     if rng.random() < 0.25:  # a sensor far from the source, or a noisy one
         noise = rng.standard_normal(samples.shape, np.float32)
         samples += noise * np.float32(min(samples.std(), 0.3) * rng.uniform(0, 0.8))
     # Loud all over, or scaled in the wrong unit: neither makes a shaft fault.
-    rescaled = not any(s.part == "shaft" for s in faults) and rng.random() < 0.3
-    if rescaled:
+    rescaled = not any(s.part == "shaft" for s in faults) and rng.random() < 0.25
+    if rescaled := rescaled and habits.quietness == 1 and habits.resonant_share == 1:
         samples *= np.float32(log_uniform(rng, 1, 30) / max(1, samples.std() / 0.4))
     stated_rpm = rpm * (1 + rng.uniform(-0.03, 0.03) * (rng.random() < 0.6))
-    features = Features.of(samples, rate_hz, kinematics, stated_rpm)
-    return _labelled(features, faults, healthy=not severities and not rescaled)
+    windows, is_sound = np.split(samples, count, axis=1), not severities and not rescaled
+    return Run(kinematics, stated_rpm, rate_hz, windows, list(severities), is_sound)
 
 
-def _labelled(features: Features, faults: list[Signature], healthy: bool) -> SimulatedWindow:
-    evidence = features.evidence
-    assert evidence is not None
-    present = np.array([signature in faults for signature in evidence.signatures])
-    for row, heights_db in enumerate(evidence.impact_over_floor_db[0]):
-        present[row] &= _is_plain(
-            evidence.signatures[row], heights_db, evidence.impact_depth[0, row]
-        )
-    suspects = [Suspect(features, 0, row) for row in range(len(present))]
+def labelled(run: Run) -> list[SimulatedWindow]:
+    """A few of its windows, as the agent would see them."""
+    follower, seen, count = Follower(run.kinematics), [], len(run.windows)
+    for number, samples in enumerate(run.windows):
+        block = Block(samples, run.sample_rate_hz, number * samples.shape[1])
+        spans = follower.features(block, run.stated_rpm).evidence
+        if spans and number in (0, 1, count // 2, count - 1):
+            seen.append(_labelled(spans, run))
+    return seen
+
+
+def _labelled(spans: tuple[EvidenceRows, ...], run: Run) -> SimulatedWindow:
+    places = [(span, row) for span in spans for row in range(len(span.search.signatures))]
+    suspects = [Suspect(span, 0, row) for span, row in places]
+    plain = np.array([_is_plain(one, *place) for one, place in zip(suspects, places, strict=True)])
+    present = plain & [suspect.signature in run.faults for suspect in suspects]
+    # A row cannot tell its part from another that strikes at the same rate, so it is left out.
+    rates = np.array([s.order for s in run.faults if s.strikes or s.fault == "looseness"])
+    is_open = plain & [
+        one.signature.strikes and bool((abs(one.order / rates - 1) < _SAME_RATE).any())
+        for one in suspects
+    ]
     explained_by = np.full(len(present), -1)
     for culprit in np.flatnonzero(present):
         explained = np.array([suspects[culprit].explains(suspect) for suspect in suspects])
         explained_by[explained & ~present] = culprit
-    return SimulatedWindow(portable_inputs(evidence, tuple(FAULTS)), present, explained_by, healthy)
+        is_open |= explained & [suspects[culprit].has_rate_of(suspect) for suspect in suspects]
+    rows = np.concatenate([portable_inputs(span, tuple(FAULTS)) for span in spans])
+    is_faint = np.array([max(one.heights_db[:3]) < _FAINT_DB for one in suspects]) & ~present
+    weights = np.where(is_faint, _FAINT_WEIGHT, 1) * (present | ~is_open)
+    return SimulatedWindow(rows, present, explained_by, weights, run.is_sound)
 
 
-def _is_plain(signature: Signature, heights_db: Floats, depth: float) -> bool:
+def _is_plain(suspect: Suspect, span: EvidenceRows, row: int) -> bool:
     """Many clear harmonics or, at rates that sound parts hardly swell at, a few deep ones."""
-    if heights_db.mean() >= _PLAIN_HARMONICS_DB.get(signature.fault, _USUAL_PLAIN_HARMONICS_DB):
+    fault, heights_db = suspect.signature.fault, np.array(suspect.heights_db)
+    if not (suspect.signature.strikes and span.impacts):
         return True
-    is_deep = heights_db[:3].mean() >= _PLAIN_FIRST_HARMONICS_DB and depth >= _PLAIN_DEPTH
-    return bool(is_deep and signature.fault not in ("cage", "broken_tooth"))
+    if fault == "broken_tooth" and span.impacts.depths[0, row, 2:].mean() < _PLAIN_TOOTH_DEPTH:
+        return False
+    if heights_db.mean() >= _PLAIN_HARMONICS_DB.get(fault, _USUAL_PLAIN_HARMONICS_DB):
+        return True
+    if fault == "ball" and 10 * span.impacts.columns[0, row, SIDEBAND_LINE] >= _PLAIN_CAGE_SWELL_DB:
+        return True
+    is_deep = span.impacts.depths[0, row, 0] >= _PLAIN_DEPTH and fault not in (
+        "cage",
+        "broken_tooth",
+    )
+    return bool(is_deep and heights_db[:3].mean() >= _PLAIN_FIRST_HARMONICS_DB)
 
 
-def _draw_machine(rng: np.random.Generator) -> tuple[Kinematics, float, int, int]:
-    ranges = Ranges()
+def _draw_machine(rng: np.random.Generator) -> tuple[Kinematics, float, int, int, int]:
+    """With its speed and sample rate, and the length and the number of its windows."""
+    layout, ranges = _LAYOUTS[rng.integers(len(_LAYOUTS))], Ranges(numbered_share=0.1)
+    # Small ball bearings are by far the commonest, and their rates lie near the shaft's multiples.
+    ranges = replace(ranges, elements=(7, 10)) if rng.random() < 0.5 else ranges
     while True:
-        layout = _LAYOUTS[rng.integers(len(_LAYOUTS))]
-        # Small ball bearings are by far the commonest on a lone shaft.
-        small = replace(ranges, elements=(7, 10)) if not layout and rng.random() < 0.5 else ranges
-        kinematics = Kinematics.of(draw_geometry(layout, small, rng))
         rpm = float(log_uniform(rng, *ranges.rpm))
+        kinematics = Kinematics.of(draw_geometry(layout, ranges, rpm, rng))
         rate_hz = int(rng.choice(ranges.sample_rates_hz))
         length = window_length(rate_hz, rpm, kinematics)
+        least = math.ceil(1.06 * turns_needed(kinematics)[-1] / (rpm / 60 * length / rate_hz))
+        count = max(least, min(rng.choice(_WINDOW_COUNTS), _MOST_SAMPLES // length))
         fastest_mesh_hz = max((mesh.order for mesh in kinematics.meshes), default=0) * rpm / 60
-        if length <= _MOST_SAMPLES and 2.2 * fastest_mesh_hz < 0.45 * rate_hz:
-            return kinematics, rpm, rate_hz, length
+        if count * length <= _MOST_SAMPLES and 2.2 * fastest_mesh_hz < 0.45 * rate_hz:
+            return kinematics, rpm, rate_hz, length, count
 
 
-def _undeclared_part(rng: np.random.Generator) -> Signature:
-    order = float(rng.choice([1.0, 2.0, *log_uniform(rng, 0.3, 15, 2)]))
-    fault = "broken_tooth" if order in (1, 2) else ("inner_race", "outer_race")[rng.integers(2)]
-    return Signature(fault, "undeclared", order, 1.0, 1.0, float(rng.integers(11, 60)))
-
-
-@dataclass(frozen=True)
-class Ranges:
-    """What machines are drawn from. The defaults are the training draw."""
-
-    rpm: tuple[float, float] = (500, 3300)
-    resonance_hz: tuple[float, float] = (1200, 9000)
-    sample_rates_hz: tuple[int, ...] = (
-        6400,
-        10_000,
-        12_000,
-        12_800,
-        16_000,
-        20_480,
-        25_600,
-        48_000,
-    )
-    elements: tuple[int, int] = (7, 17)
-    pinion_teeth: tuple[int, int] = (17, 36)
-    stage_ratio: tuple[float, float] = (1.3, 3.2)
-
-
-def draw_geometry(stages: tuple[str, ...], ranges: Ranges, rng: np.random.Generator) -> Geometry:
-    """`stages` are each `parallel` or `planetary`; every shaft gets one bearing."""
-    shafts: list[dict[str, Any]] = [{"shaft": "shaft0"}]
-    for number, stage in enumerate(stages):
-        pinion = int(rng.integers(*ranges.pinion_teeth, endpoint=True))
-        wheel = round(pinion * float(log_uniform(rng, *ranges.stage_ratio)))
-        while math.gcd(pinion, wheel) > 1:  # designers pair every tooth with every other
-            wheel += 1
-        shaft: dict[str, Any] = {"shaft": f"shaft{number + 1}", "from": f"shaft{number}"}
-        if stage == "planetary":
-            ring, planets = pinion + 2 * wheel, int(rng.integers(3, 5))
-            shaft["planetary"] = {"sun": pinion, "planet": wheel, "ring": ring, "planets": planets}
-        else:
-            shaft["teeth"] = (pinion, wheel)
-        shafts.append(shaft)
-    for shaft in shafts:
-        elements = int(rng.integers(*ranges.elements, endpoint=True))
-        element_mm = 50 * math.pi * rng.uniform(0.5, 0.75) / elements
-        dimensions = {"elements": elements, "element_mm": element_mm, "pitch_mm": 50}
-        shaft["bearings"] = {"bearing": dimensions}
-    return Geometry.model_validate({"drivetrain": shafts})
-
-
-def draw_faults(kinematics: Kinematics, count: int, rng: np.random.Generator) -> list[Signature]:
-    """Different kinds of fault, each as likely as any other that the machine can have."""
-    possible = [f for f in FAULTS if any(s.fault == f for s in kinematics.signatures)]
-    return [
-        draw_component(kinematics, str(fault), rng)
-        for fault in rng.choice(possible, count, replace=False)
-    ]
-
-
-def draw_component(kinematics: Kinematics, fault: str, rng: np.random.Generator) -> Signature:
-    candidates = [signature for signature in kinematics.signatures if signature.fault == fault]
-    return candidates[rng.integers(len(candidates))]
+def _undeclared_part(kinematics: Kinematics, rng: np.random.Generator) -> Signature:
+    whole = [2.0, 3.0, 4.0] if kinematics.meshes else [1.0, 1.0, 2.0]
+    order = float(rng.choice([rng.choice(whole), *log_uniform(rng, 0.3, 15, 2)]))
+    fault = "broken_tooth" if order % 1 == 0 else ("inner_race", "outer_race")[rng.integers(2)]
+    return Signature(fault, "undeclared", order, 1.0, 1.0)

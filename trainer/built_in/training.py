@@ -12,31 +12,35 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from agent.features import tone_lines
 from agent.models.bundle import BUILT_IN_PATH
 from agent.models.card import ModelCard, PortableCard
 from export.bundle_writer import pack_bundle, write_bundle
 from export.onnx_network import export_network
-from trainer.built_in.examples import SimulatedWindow, simulate_window
+from firmware_bridge.machine.faults import FAULTS
+from trainer.built_in.examples import SimulatedWindow, simulate_windows
 from trainer.loop import choose_device, fit, in_batches, random_batches
 from trainer.progress import progress
 
-DEFAULT_WINDOWS = 60_000
+DEFAULT_MACHINES = 30_000
 
-_WIDTH = 80
+_WIDTH = 96
 _BATCH_ROWS = 512
-_JITTER = 0.06
+_PASSES = 40
+_JITTER, _TONE_JITTER = 0.1, 0.04
 _RANKING_MARGIN = 0.5
 _HELD_OUT_SHARE = 0.1
 # Well above even odds, since a sound machine that looks faulty does so in every window.
 _THRESHOLD = 0.85
 
 
-def simulate(windows: int, seed: int) -> list[SimulatedWindow]:
-    seeds = range(seed * windows, (seed + 1) * windows)
+def simulate(machines: int, seed: int) -> list[SimulatedWindow]:
+    seeds = range(seed * machines, (seed + 1) * machines)
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     with multiprocessing.get_context("spawn").Pool() as pool:
-        made = pool.imap(simulate_window, seeds, chunksize=50)
-        return [window for _, window in zip(progress(seeds, "simulating"), made, strict=True)]
+        made = pool.imap(simulate_windows, seeds, chunksize=50)
+        runs = zip(progress(seeds, "simulating"), made, strict=True)
+        return [window for _, windows in runs for window in windows]
 
 
 def train_built_in(windows: list[SimulatedWindow], seed: int) -> bytes:
@@ -54,23 +58,35 @@ def train_built_in(windows: list[SimulatedWindow], seed: int) -> bytes:
 
     rivals = torch.from_numpy(_rivals(windows[held:])).to(device)
 
+    jitter = torch.full((rows.shape[1],), _JITTER, device=device)
+    jitter[: len(FAULTS)], jitter[-len(tone_lines.COLUMNS) :] = 0, _TONE_JITTER
+
     def loss_of(batch: Tensor, _done: float) -> Tensor:
         # Jitter keeps the network from leaning on details that only simulated rows have.
         pairs = rows[torch.stack([batch, rivals[batch]])]
-        own, rival = network(pairs + _JITTER * torch.randn_like(pairs))
+        own, rival = network(pairs + jitter * torch.randn_like(pairs))
         # The agent drops a row that a likelier one explains, so such a row need only rank lower.
         logits = torch.where(rivals[batch, None] < 0, own, own - rival + _RANKING_MARGIN)
         return nn.functional.binary_cross_entropy_with_logits(logits, present[batch])
 
-    batches = random_batches(len(rows), _BATCH_ROWS, np.random.default_rng(seed))
-    fit(network, loss_of, batches, len(windows) // 2, "training", learning_rate=4e-3)
+    rng, weights = np.random.default_rng(seed), np.concatenate([w.weights for w in windows[held:]])
+    shown = np.flatnonzero(rng.random(len(weights)) < weights)
+    batches = (shown[batch] for batch in random_batches(len(shown), _BATCH_ROWS, rng))
+    fit(
+        network,
+        loss_of,
+        batches,
+        _PASSES * len(shown) // _BATCH_ROWS,
+        "training",
+        learning_rate=4e-3,
+    )
 
     card = ModelCard(
         name="built-in",
         portable=PortableCard(threshold=_THRESHOLD),
         provenance={
             "gearwatch": version("gearwatch"),
-            "trained_on": f"{len(windows)} simulated machines",
+            "trained_on": f"{len(windows)} simulated windows",
             "seed": seed,
         },
         scores=_scores(network, windows[:held], device),
@@ -111,11 +127,11 @@ def _scores(
 def main() -> None:
     parser = argparse.ArgumentParser(description="Rebuild the built-in model.")
     parser.add_argument("-o", "--output", type=Path, default=BUILT_IN_PATH)
-    parser.add_argument("--windows", type=int, default=DEFAULT_WINDOWS)
+    parser.add_argument("--machines", type=int, default=DEFAULT_MACHINES)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     logging.basicConfig(level=logging.INFO, format="%(message)s")
-    content = train_built_in(simulate(arguments.windows, arguments.seed), arguments.seed)
+    content = train_built_in(simulate(arguments.machines, arguments.seed), arguments.seed)
     model = write_bundle(arguments.output, content)
     print(f"{arguments.output}: {model.card.portable}, {model.card.scores}")
 

@@ -1,0 +1,172 @@
+"""Following one machine from window to window: its speed, its faint lines and its slow parts."""
+
+import math
+from itertools import accumulate
+
+import numpy as np
+
+from agent.features.averaging import Average
+from agent.features.evidence import (
+    FEWEST_CYCLES,
+    EvidenceRows,
+    Search,
+    gather_evidence,
+    turns_needed,
+)
+from agent.features.speed import Expected, Speed
+from agent.features.window import Features
+from firmware_bridge.machine.kinematics import Kinematics
+from firmware_bridge.resampling import at_steady_speed
+from firmware_bridge.samples import Block, Floats
+
+SPAN_CYCLES = 10
+"""They resolve a tenth of an order."""
+LONGEST_SPAN_S = 120.0
+"""This bounds the memory of a span, and the wait for a verdict."""
+
+# Parts whose needs are within this ratio share a span, since each costs as much as the windows do.
+_SHARED_RATIO = 4.0
+# A smaller change of speed within a window or a span smears no line enough to be worth undoing.
+_LEAST_CHANGE, _LEAST_SPAN_CHANGE = 0.004, 0.001
+# A larger one is a step or a wrong lock, and no ramp.
+_LARGEST_CHANGE = 0.25
+
+
+class Follower:
+    def __init__(
+        self, kinematics: Kinematics, rpm_range: tuple[float, float] | None = None
+    ) -> None:
+        self._kinematics = kinematics
+        self._range_hz = (rpm_range[0] / 60, rpm_range[1] / 60) if rpm_range else None
+        self._stated_hz: float | None = None
+        self.forget()
+
+    def forget(self) -> None:
+        """After a stop or a repair, what came before says nothing of what comes next."""
+        self.speed: Speed | None = None
+        self._end_sample: int | None = None
+        self._average = Average()
+        self._spans: list[_Span] = []
+        for need in reversed(turns_needed(self._kinematics)):
+            if not self._spans or need < self._spans[-1].least_turns:
+                self._spans.append(_Span(self._kinematics, need))
+
+    @property
+    def longest_span_s(self) -> float:
+        """How long the slowest part that can be judged at the present speed needs."""
+        return max((span.usual_s(self.speed) for span in self._spans if self.speed), default=0.0)
+
+    def features(self, block: Block, rpm: float | None, is_measured: bool = False) -> Features:
+        """Of the next window. `is_measured` says that a tachometer has evened its speed."""
+        kinematics, samples, rate_hz = self._kinematics, block.samples, block.sample_rate_hz
+        stated_hz, before = rpm / 60 if rpm else None, self.speed
+        if block.is_stroke:
+            return Features.of(samples, rate_hz, kinematics, rpm, is_stroke=True)
+        is_restated = abs((stated_hz or 1) / (self._stated_hz or 1) - 1) > _LEAST_CHANGE
+        last = before if before and before.locked and not is_restated else None
+        expected = Expected(stated_hz, self._range_hz, last, is_measured)
+        features = Features.heard(samples, rate_hz, kinematics, expected)
+        follows = block.first_sample == self._end_sample
+        if follows and not is_measured and before and (speed := features.speed):
+            is_known = is_restated or (before.locked and speed.locked)
+            change = 1 - before.shaft_hz / speed.shaft_hz
+            if is_known and _LEAST_CHANGE < abs(change) < _LARGEST_CHANGE:
+                features = self._without_ramp(features, change, expected)
+        self.speed, self._stated_hz, self._end_sample = features.speed, stated_hz, block.end_sample
+        if (speed := features.speed) is None:
+            return features
+        turns = speed.shaft_hz * features.spectrum.duration_s
+        search = Search.within(kinematics, turns)
+        evidence = gather_evidence(
+            features.spectrum, features.envelopes, speed, search, self._average
+        )
+        for span in self._spans:
+            evidence += span.add(block, speed, turns)
+        return features._replace(evidence=evidence)
+
+    def _without_ramp(self, features: Features, change: float, expected: Expected) -> Features:
+        """Sharper, if the speed went on changing as it has since the last window."""
+        spectrum = features.spectrum
+        ends, speeds = [0.0, spectrum.centred.shape[1]], [1 - change / 2, 1 + change / 2]
+        samples = at_steady_speed(spectrum.centred, ends, speeds) + spectrum.mean
+        evened = Features.heard(samples, spectrum.sample_rate_hz, self._kinematics, expected)
+        return max(features, evened, key=lambda one: one.speed.height_db if one.speed else 0.0)
+
+
+class _Span:
+    """Joins windows until the slowest of some parts has turned often enough to be judged."""
+
+    def __init__(self, kinematics: Kinematics, most_turns: float) -> None:
+        self.least_turns = most_turns / _SHARED_RATIO
+        self._most_turns = most_turns
+        self._kinematics = kinematics
+        self._average = Average()
+        self._blocks: list[Block] = []
+        self._speeds: list[Speed] = []
+        self._turns = self._evidence_age_turns = 0.0
+        self._evidence: tuple[EvidenceRows, ...] = ()
+
+    def add(self, block: Block, speed: Speed, turns: float) -> tuple[EvidenceRows, ...]:
+        """The latest evidence of those parts that a window of so many `turns` cannot show."""
+        usual_turns = self.usual_s(speed) * speed.shaft_hz
+        if turns > self._most_turns or not usual_turns:
+            self._restart()
+            self._evidence = ()
+            return ()
+        held_s = sum(held.duration_s for held in self._blocks)
+        if self._blocks and not (block.follows(self._blocks[-1]) and held_s < LONGEST_SPAN_S):
+            self._restart()
+        self._blocks.append(block)
+        self._speeds.append(speed)
+        self._turns += turns
+        self._evidence_age_turns += turns
+        # The first verdict comes as soon as it can.
+        wanted_turns = usual_turns if self._evidence else 1.02 * self._most_turns
+        if self._turns >= wanted_turns:
+            self._evidence, self._evidence_age_turns = self._judged(turns), 0.0
+            self._restart()
+        elif self._evidence_age_turns > 3 * usual_turns:  # gaps keep a span from being whole
+            self._evidence = ()
+        return self._evidence
+
+    def usual_s(self, speed: Speed) -> float:
+        """0 for one that would take too long."""
+        least_s = self._most_turns / speed.shaft_hz
+        usual_s = min(least_s * SPAN_CYCLES / FEWEST_CYCLES, LONGEST_SPAN_S)
+        return usual_s if 1.02 * least_s <= LONGEST_SPAN_S else 0.0
+
+    def _restart(self) -> None:
+        self._blocks, self._speeds, self._turns = [], [], 0.0
+
+    def _judged(self, window_turns: float) -> tuple[EvidenceRows, ...]:
+        samples, mean = self._joined()
+        rate_hz, kinematics = self._blocks[0].sample_rate_hz, self._kinematics
+        expected = Expected(mean.shaft_hz, last=mean if mean.locked else None)
+        features = Features.heard(samples, rate_hz, kinematics, expected)
+        search = Search.within(
+            kinematics,
+            math.nextafter(self._most_turns, math.inf),
+            max(window_turns, self.least_turns),
+        )
+        assert features.speed
+        return gather_evidence(
+            features.spectrum, features.envelopes, features.speed, search, self._average
+        )
+
+    def _joined(self) -> tuple[Floats, Speed]:
+        """The samples as at a steady speed, and that speed."""
+        samples = np.concatenate([block.samples for block in self._blocks], axis=1)
+        lengths = [block.samples.shape[1] for block in self._blocks]
+        speeds_hz = [speed.shaft_hz for speed in self._speeds]
+        mean = self._speeds[-1]._replace(shaft_hz=float(np.average(speeds_hz, weights=lengths)))
+        if max(speeds_hz) / min(speeds_hz) - 1 > max(
+            _LEAST_SPAN_CHANGE, 3 * mean.errors[0] * mean.locked
+        ):
+            middles = [end - n / 2 for end, n in zip(accumulate(lengths), lengths, strict=True)]
+            # At each end, the speed goes on changing as it did over the nearest window.
+            first_hz, last_hz = (
+                1.5 * speeds_hz[a] - speeds_hz[b] / 2 for a, b in ((0, 1), (-1, -2))
+            )
+            places, speeds_hz = [0, *middles, sum(lengths)], [first_hz, *speeds_hz, last_hz]
+            samples = at_steady_speed(samples, places, np.maximum(speeds_hz, 1e-3).tolist())
+        return samples, mean
