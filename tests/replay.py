@@ -25,7 +25,7 @@ KEPT = Path(__file__).with_name("replays")
 SITE_MODEL = Path(__file__).with_name("stored") / "formats-01" / "site.gwm"
 # These follow the clock, the machine's load or a random number.
 IGNORED = {
-    *("time", "since", "valid_until", "muted_until", "load", "backlog", "last_number"),
+    *("time", "uptime_s", "since", "valid_until", "muted_until", "load", "backlog", "last_number"),
     *("id", "capture", "stream", "session", "sha256", "file", "runtime", "runtime_reason"),
 }
 QUICK = {"learning_s": 0, "learning_windows": 10, "change_s": 4, "clear_windows": 5}

@@ -115,5 +115,5 @@ def fault_frequencies(asset: AssetSettings, rpm: float | None) -> list[FaultFreq
     return [
         FaultFrequency(fault=s.fault, component=s.component, frequency_hz=s.order * rpm / 60)
         for s in Kinematics.of(asset).signatures
-        if rpm
+        if rpm and not s.is_variant
     ]

@@ -11,6 +11,7 @@ from agent.features.window import Features, Window
 from agent.live.annunciator import Annunciator, Mute
 from agent.live.asset_publisher import AssetPublisher
 from agent.live.config import AgentConfig
+from agent.live.joiner import Joiner
 from agent.live.process_values import ProcessValue
 from agent.live.source_reader import Arrival, SourceReader
 from agent.live.state_migration import from_format_1
@@ -20,7 +21,9 @@ from agent.models.served_model import Outcome, predict_together
 from agent.monitoring.monitor import Monitor
 from agent.state_folder import StateFolder
 from agent.updates.deployment import Deployment
+from firmware_bridge.drivers.byte_streams import SILENCE_S
 from firmware_bridge.errors import GearwatchError, OrderRefusedError
+from firmware_bridge.samples import Block
 
 _log = logging.getLogger(__name__)
 
@@ -35,13 +38,14 @@ class LiveAsset:
         name: str,
         agent: AgentConfig,
         model: Model,
-        reader: SourceReader,
+        readers: list[SourceReader],
         outbox: Outbox,
         sender: CaptureSender,
         folder: StateFolder,
     ) -> None:
         self._config = config = agent.assets[name]
-        self.name, self.reader, self.monitor = name, reader, Monitor(config, model)
+        self.name, self.readers, self.monitor = name, readers, Monitor(config, model)
+        self._joiner = Joiner(len(readers)) if len(readers) > 1 else None
         self.publisher = AssetPublisher(agent.device, name, config.telemetry_every_s, outbox)
         self.captures = AssetCaptures(config, agent.captures)
         self._sender, self._folder = sender, folder
@@ -64,18 +68,29 @@ class LiveAsset:
 
     @property
     def problems(self) -> list[str]:
-        found = [self.reader.problem, self._unsuitable, *(v.problem for v in self.process_values)]
+        found = [
+            *(reader.problem for reader in self.readers),
+            self._unsuitable,
+            *(v.problem for v in self.process_values),
+        ]
         found += self.monitor.problems
-        if self.reader.shed_samples:
+        if any(reader.shed_samples for reader in self.readers):
             found.append("the agent has not kept up, and has shed windows")
         return [f"{self.name}: {problem}" for problem in found if problem]
 
-    def measure(self, arrival: Arrival) -> list[tuple[Window, float]]:
-        """The windows that it completes, each with the Unix time of its end."""
+    @property
+    def wanted_sample(self) -> int:
+        """Where its source should next wake the agent. Joined sources count differently."""
+        return 0 if self._joiner else self.monitor.next_end_sample
+
+    def measure(self, arrival: Arrival, source: int) -> list[tuple[Window, float]]:
+        """The windows that one source's block completes, each with the Unix time of its end."""
         for value in self.process_values:
             value.pass_on()
         try:
-            block = self._config.source.own_part(arrival.block)
+            block = self._joined(self._config.sources[source].own_part(arrival.block), source)
+            if block is None:
+                return []
             windows = list(self.monitor.windows(block))
         except Exception as error:  # whatever one sensor sends, the other assets go on
             if not isinstance(error, GearwatchError) and str(error) != self._unsuitable:
@@ -104,8 +119,9 @@ class LiveAsset:
 
     def tick(self) -> None:
         """Notice a lost signal, and repeat the verdict when that is due."""
-        silent_s = time.monotonic() - self.reader.heard_at
-        if verdict := self.monitor.check_signal(silent_s, self.reader.problem):
+        latest = max(self.readers, key=lambda reader: reader.heard_at)
+        silent_s = time.monotonic() - latest.heard_at
+        if verdict := self.monitor.check_signal(silent_s, latest.problem):
             self._publish_without_window(verdict)
         elif self._latest and self.publisher.repeat_is_due:
             self._publish(*self._latest)
@@ -152,6 +168,14 @@ class LiveAsset:
                 "captured": self.captures.standing,
             }
             self._folder.save(f"asset-{self.name}", FORMAT_VERSION, state)
+
+    def _joined(self, block: Block, source: int) -> Block | None:
+        if self._joiner is None:
+            return block
+        silent = [time.monotonic() - reader.heard_at > SILENCE_S for reader in self.readers]
+        joined = self._joiner.push(source, block, silent)
+        self.monitor.channel_counts = self._joiner.channel_counts
+        return joined
 
     def _restore(self, saved: dict[str, Any]) -> None:
         state = from_format_1(saved) if saved["format_version"] == 1 else saved

@@ -10,6 +10,7 @@ from agent.delivery.settings import MqttSettings
 from agent.live.process_values import Feed
 from agent.messages.base import Name
 from agent.monitoring.windows import window_length
+from agent.points import Point
 from agent.runtimes.selection import RuntimeChoice
 from agent.settings import AssetSettings
 from agent.updates.deployment import UpdateSettings
@@ -20,13 +21,23 @@ from firmware_bridge.recordings.recording import open_recording
 from firmware_bridge.settings import LocalPath, Settings
 from firmware_bridge.sources.kinds import AnySource
 from firmware_bridge.sources.replay import ReplaySource
+from firmware_bridge.sources.source import Source
 
 _WEEK_S = 7 * 24 * 3600
 _TELEMETRY_BYTES = 2048
 
 
+class PointConfig(Point):
+    source: AnySource | None = None
+
+    @property
+    def has_own_source(self) -> bool:
+        return self.source is not None
+
+
 class AssetConfig(AssetSettings):
     source: AnySource
+    points: dict[str, PointConfig] = Field(default_factory=dict)
     model: LocalPath | None = None
     rpm_topic: Feed | None = None
     load_topic: Feed | None = None
@@ -48,14 +59,22 @@ class AssetConfig(AssetSettings):
     def _require_one_speed(self) -> "AssetConfig":
         if self.tachometer and self.rpm_topic:
             raise ValueError("give 'tachometer' or 'rpm_topic', not both")
+        if self.trigger and len(self.sources) > 1:
+            raise ValueError("an asset with a 'trigger' has only one source")
         return self
+
+    @property
+    def sources(self) -> list[Source]:
+        """Its own, and then those of its points."""
+        return [self.source, *(point.source for point in self.points.values() if point.source)]
 
     def check_source(self) -> None:
         """Raises InputError for what can be seen to be wrong without starting the stream."""
-        self.source.check()
+        for source in self.sources:
+            source.check()
         if isinstance(self.source, ReplaySource) and not self.trigger:
             recording = open_recording(self.source)
-            needed = window_length(recording.sample_rate_hz, self.rpm, Kinematics.of(self))
+            needed = window_length(recording.sample_rate_hz, self.top_rpm, Kinematics.of(self))
             if recording.length < needed:
                 raise InputError(
                     f"{recording.path} is too short to judge: it has {recording.length} samples, "

@@ -53,13 +53,14 @@ class Agent:
         slots = self._deployment.slots
         self._assets = {
             name: LiveAsset(
-                name, config, slots[name].active.model, reader, outbox, self._captures, folder
+                name, config, slots[name].active.model, readers, outbox, self._captures, folder
             )
-            for name, reader in _readers_for(config, self._stop, self._wake).items()
+            for name, readers in _readers_for(config, self._stop, self._wake).items()
         }
-        self._fed_by: dict[SourceReader, list[LiveAsset]] = defaultdict(list)
+        self._fed_by: dict[SourceReader, list[tuple[LiveAsset, int]]] = defaultdict(list)
         for live in self._assets.values():
-            self._fed_by[live.reader].append(live)
+            for number, reader in enumerate(live.readers):
+                self._fed_by[reader].append((live, number))
         self._values = [value for live in self._assets.values() for value in live.process_values]
         subscriptions = {
             *order_topics(device, config.updates.groups),
@@ -115,9 +116,9 @@ class Agent:
     def _measured(self) -> Iterator[tuple[LiveAsset, Window, float]]:
         for reader, assets in self._fed_by.items():
             for arrival in reader.arrivals():
-                for asset in assets:
-                    yield from ((asset, *timed) for timed in asset.measure(arrival))
-            reader.wanted_sample = min(asset.monitor.next_end_sample for asset in assets)
+                for asset, number in assets:
+                    yield from ((asset, *timed) for timed in asset.measure(arrival, number))
+            reader.wanted_sample = min(asset.wanted_sample for asset, _ in assets)
 
     def _tick(self) -> None:
         self._updater.work()
@@ -165,13 +166,16 @@ class Agent:
 
 def _readers_for(
     config: AgentConfig, stop: threading.Event, wake: threading.Event
-) -> dict[str, SourceReader]:
-    """By asset. Those that take channels of one sensor share its reader."""
+) -> dict[str, list[SourceReader]]:
+    """By asset, one for each of its sources. Channels of one sensor share its reader."""
     opened: dict[object, SourceReader] = {}
     return {
-        name: opened.setdefault(
-            asset.source.whole() if asset.source.is_sensor else name,
-            SourceReader(asset.source.whole(), stop, wake),
-        )
+        name: [
+            opened.setdefault(
+                source.whole() if source.is_sensor else (name, number),
+                SourceReader(source.whole(), stop, wake),
+            )
+            for number, source in enumerate(asset.sources)
+        ]
         for name, asset in config.assets.items()
     }

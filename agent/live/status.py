@@ -53,7 +53,7 @@ class StatusPublisher:
         models = {name: one.model.id for name, one in served.items()}
         runtimes = sorted({one.model.runtime_name for one in served.values()})
         reasons = sorted({one.reason for one in served.values()})
-        readers = {asset.reader for asset in self._assets}
+        readers = {reader for asset in self._assets for reader in asset.readers}
         dropped = sum(reader.lost_samples + reader.shed_samples for reader in readers)
         shown = (models, runtimes, reasons, problems, dropped > 0)
         if shown == self._shown and now < self._sent_at + REPEAT_S:
@@ -70,7 +70,7 @@ class StatusPublisher:
             runtime_reason="; ".join(reasons),
             problems=problems,
             load=(cpu_s - self._cpu_s) / max(now - self._sent_at, 1.0),
-            sample_rates_hz={asset.name: asset.reader.sample_rate_hz for asset in self._assets},
+            sample_rates_hz={asset.name: asset.readers[0].sample_rate_hz for asset in self._assets},
             dropped_samples=dropped,
             backlog=outbox.backlog,
             dropped_messages=outbox.dropped,

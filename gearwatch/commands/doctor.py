@@ -25,6 +25,7 @@ from agent.models.bundle import read_bundle
 from agent.models.model import Model
 from agent.monitoring.monitor import Monitor
 from agent.runtimes.selection import ACCELERATORS, start_backend
+from agent.settings import AssetSettings
 from agent.updates.verification import load_public_key
 from firmware_bridge.drivers.timeline import FASTEST_SENSOR, rate_problem, roughly
 from firmware_bridge.errors import GearwatchError, InputError, SourceError
@@ -148,8 +149,17 @@ def _sample(source: Source) -> list[Block]:
 
 
 def _check_signal(asset: AssetConfig) -> str:
+    # A point's own source has no tachometer or trigger, so only its signal is checked.
+    found = [_check_source(asset.source, asset, asset.model)]
+    for name, point in asset.points.items():
+        if point.source:
+            found.append(f"{name}: {_check_source(point.source, AssetSettings(), None)}")
+    return "; ".join(found)
+
+
+def _check_source(source: Source, asset: AssetSettings, model: Path | None) -> str:
     try:
-        blocks = _sample(asset.source)
+        blocks = _sample(source)
     except SourceError as error:
         raise SourceError(
             f"{error}; check its cable and power, and that no agent holds it"
@@ -162,11 +172,11 @@ def _check_signal(asset: AssetConfig) -> str:
     found = f"{channels} channel(s) at {rate_hz:g} Hz"
     if measured_hz := blocks[-1].measured_rate_hz:
         found += f" (measured: {roughly(measured_hz)})"
-    elif asset.source.is_sensor:
+    elif source.is_sensor:
         found += " (a rate that is not confirmed: the samples came too fast or unevenly)"
     if filled := sum(block.filled_samples for block in blocks):
         found += f", {filled} samples lost and filled in"
-    for result in Monitor(asset, Model.load(asset.model)).run(blocks):
+    for result in Monitor(asset, Model.load(model)).run(blocks):
         if problem := result.window.sensor_problem:
             raise SourceError(f"{problem}; check the sensor, its cable and its range")
     samples = np.concatenate([b.samples for b in blocks if len(b.samples) == channels], axis=1)
