@@ -6,18 +6,16 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
+from agent.messages.advice import advice
 from agent.messages.asset import Fault, OverallLevels, Seconds
 from agent.models.model import Model
 from agent.monitoring.monitor import Result
-from agent.monitoring.recordings import fastest_fault_hz, judge_recordings
+from agent.monitoring.recordings import judge_recordings
 from agent.settings import AssetSettings
 from firmware_bridge.errors import InputError
 from firmware_bridge.machine.faults import HEALTHY
 from firmware_bridge.recordings.recording import Recording
 from firmware_bridge.tables.table import Entry, read_recordings
-
-# The resonances that impacts excite lie at ten or more times the rate of the impacts.
-_RATE_OVER_FAULT = 10
 
 
 class Analysis(OverallLevels, Fault):
@@ -36,6 +34,7 @@ class Analysis(OverallLevels, Fault):
         return cls(
             time=now_s,
             valid_until=now_s,
+            advice=advice(worst.verdict, None, now_s),
             device="analyze",
             asset=name,
             start_s=worst.window.block.start_s,
@@ -96,10 +95,15 @@ def _notes(worst: Result, asset: AssetSettings, compared: bool) -> list[str]:
         notes.append(
             "The baseline has no recording at this speed or load; only gross change shows."
         )
-    if asset.rpm is None:
+    if asset.top_rpm is None:
         notes.append("No speed, so no fault can be named; give --rpm.")
     elif not any(shaft.bearings for shaft in asset.shafts):
         notes.append("No bearing was given, so bearing faults cannot be named.")
-    elif worst.window.block.sample_rate_hz < _RATE_OVER_FAULT * fastest_fault_hz(asset, asset.rpm):
-        notes.append("The sample rate is too low for the resonances that bearing faults excite.")
+    for shaft in asset.shafts:
+        for position, bearing in shaft.bearings.items():
+            if counts := bearing.other_elements:
+                notes.append(
+                    f"{shaft.shaft}.{position} is known only by its number, so {min(counts)} to "
+                    f"{max(counts)} elements were searched; its maker's figures are surer."
+                )
     return notes

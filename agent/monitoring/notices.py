@@ -12,7 +12,7 @@ UNKNOWN_SPEED = Notice(kind="speed", summary="the speed is not known, so no faul
 _UNKNOWN_UNIT = Notice(
     kind="unit",
     summary="the unit is not known, so the limits on velocity and acceleration were not checked; "
-    "give 'scale'",
+    "give 'unit' or 'scale'",
 )
 # The resonances that impacts excite lie at ten or more times the rate of the impacts.
 _RATE_OVER_FAULT = 10

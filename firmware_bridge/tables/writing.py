@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, cast
+from typing import Annotated
 
 from pydantic import ConfigDict, Field, with_config
 from typing_extensions import TypedDict
@@ -30,7 +30,11 @@ class GeometryCells(TypedDict, total=False):
 
 def geometry_cells(geometry: Geometry) -> GeometryCells:
     first, *others = geometry.shafts
-    cells = cast(GeometryCells, dict(next(iter(first.bearings.values()), {})))
+    cells = GeometryCells()
+    if bearing := next(iter(first.bearings.values()), None):
+        cells = GeometryCells(
+            bpfo=bearing.bpfo, bpfi=bearing.bpfi, bsf=bearing.bsf, ftf=bearing.ftf
+        )
     if others and others[0].teeth:
         cells["teeth"] = "{}:{}".format(*others[0].teeth)
     return cells

@@ -79,6 +79,8 @@ def _asset(arguments: argparse.Namespace) -> AssetSettings:
             raise InputError(f"--orders takes BPFO,BPFI,BSF,FTF, not '{arguments.orders}'")
         options["bearing"] = dict(zip(("bpfo", "bpfi", "bsf", "ftf"), orders, strict=False))
     from_file = dict(load_settings(AssetSettings, arguments.asset)) if arguments.asset else {}
+    if "rpm" in options:
+        from_file.pop("rpm_range", None)
     return parse_settings(AssetSettings, from_file | options, "options")
 
 
@@ -87,11 +89,17 @@ def _print_report(analysis: Analysis) -> None:
     output.print(
         plain(f"{analysis.file}:"), state_text(analysis.state), plain(headline), soft_wrap=True
     )
-    lines = [
-        f"  {one.fault}{f' on {one.component}' if one.component else ''}, channel {one.channel}, "
-        f"confidence {one.confidence:.2f}: {one.evidence.summary}"
-        for one in analysis.findings
-    ]
+    lines = []
+    for one in analysis.findings:
+        part = f" on {one.component}" if one.component else ""
+        place = " ".join(filter(None, [one.point, one.direction])) or f"channel {one.channel}"
+        lines.append(
+            f"  {one.fault}{part}, {place}, confidence {one.confidence:.2f}: {one.evidence.summary}"
+        )
+        lines += [
+            f"    or {other.fault} on {other.component}, confidence {other.confidence:.2f}"
+            for other in one.alternatives
+        ]
     levels = analysis.channel_names, analysis.rms_g, analysis.velocity_mm_s, analysis.kurtosis
     for channel, (name, rms_g, velocity, kurtosis) in enumerate(zip(*levels, strict=True)):
         title = f"channel {channel}" + ("" if name.isdigit() else f", {name}")
@@ -105,5 +113,6 @@ def _print_report(analysis: Analysis) -> None:
         f"  sampled at {analysis.sample_rate_hz:g} Hz{speed}{zone}",
         *(f"Notice: {notice.summary}." for notice in analysis.notices),
         *analysis.notes,
+        *filter(None, [analysis.advice]),
     ):
         output.print(plain(line))
