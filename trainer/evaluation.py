@@ -46,7 +46,7 @@ def evaluate(model: Model, table: Path, with_embeddings: bool = False) -> Evalua
         recording = open_recording(row.entry)
         sha256 = describe(row.entry, recording)["sha256"]
         sharing_recording += sha256 in training.spans_s
-        monitor = Monitor(asset_of(row.entry), model, learns=False)
+        monitor = Monitor(asset_of(row.entry), model, learns=False, follows=False)
         for window, prediction, *_ in judge_recording(monitor, recording):
             start_s = window.block.start_s
             if training.shares_samples(sha256, start_s, start_s + window.block.duration_s):

@@ -23,7 +23,8 @@ def find(facts: Facts) -> Iterator[Finding]:
     window = facts.window
     if window.block.is_stroke:  # a stroke is one impact by its nature
         return
-    for span in window.features.evidence if facts.knows_speed else ():
+    spans = window.features.other_evidence or window.features.evidence
+    for span in spans if facts.knows_speed else ():
         for impacts in span.regular:
             if _is_stray(facts, span, impacts):
                 yield _regular(impacts, span.speed.shaft_hz)

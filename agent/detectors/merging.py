@@ -43,7 +43,8 @@ def detect(facts: Facts) -> list[Notice | Finding]:
     strike = [isinstance(f.evidence, EnvelopeEvidence) or f.fault == "looseness" for f in named]
     if site_class or any(strike):
         found["impacts"] = []
-    if site_class or any(isinstance(f.evidence, SpectrumEvidence) for f in named):
+    too_fast = found["velocity"] = list(found["velocity"])
+    if site_class or too_fast or any(isinstance(f.evidence, SpectrumEvidence) for f in named):
         found["tone"] = []
     items = _with_causes_graded([item for items in found.values() for item in items])
     return [_placed(item, facts) for item in items] if facts.places else items

@@ -30,6 +30,8 @@ _SHARED_RATIO = 4.0
 _LEAST_CHANGE, _LEAST_SPAN_CHANGE = 0.004, 0.001
 # A larger one is a step or a wrong lock, and no ramp.
 _LARGEST_CHANGE = 0.25
+# A span is this much longer than it must be, since its speed is measured once more.
+_MARGIN = 1.02
 
 
 class Follower:
@@ -45,16 +47,15 @@ class Follower:
         """After a stop or a repair, what came before says nothing of what comes next."""
         self.speed: Speed | None = None
         self._end_sample: int | None = None
-        self._average = Average()
-        self._spans: list[_Span] = []
-        for need in reversed(turns_needed(self._kinematics)):
-            if not self._spans or need < self._spans[-1].least_turns:
-                self._spans.append(_Span(self._kinematics, need))
+        self._track = _Track(self._kinematics)
+        self._other_track: _Track | None = None
 
     @property
     def longest_span_s(self) -> float:
         """How long the slowest part that can be judged at the present speed needs."""
-        return max((span.usual_s(self.speed) for span in self._spans if self.speed), default=0.0)
+        return max(
+            (span.usual_s(self.speed) for span in self._track.spans if self.speed), default=0
+        )
 
     def features(self, block: Block, rpm: float | None, is_measured: bool = False) -> Features:
         """Of the next window. `is_measured` says that a tachometer has evened its speed."""
@@ -67,22 +68,23 @@ class Follower:
         expected = Expected(stated_hz, self._range_hz, last, is_measured)
         features = Features.heard(samples, rate_hz, kinematics, expected)
         follows = block.first_sample == self._end_sample
-        if follows and not is_measured and before and (speed := features.speed):
+        if follows and not is_measured and before and (speed := _likeliest(features)):
             is_known = is_restated or (before.locked and speed.locked)
             change = 1 - before.shaft_hz / speed.shaft_hz
             if is_known and _LEAST_CHANGE < abs(change) < _LARGEST_CHANGE:
                 features = self._without_ramp(features, change, expected)
-        self.speed, self._stated_hz, self._end_sample = features.speed, stated_hz, block.end_sample
-        if (speed := features.speed) is None:
+        self.speed, self._stated_hz = _likeliest(features), stated_hz
+        self._end_sample = block.end_sample
+        if features.speed is None:
             return features
-        turns = speed.shaft_hz * features.spectrum.duration_s
-        search = Search.within(kinematics, turns)
-        evidence = gather_evidence(
-            features.spectrum, features.envelopes, speed, search, self._average
-        )
-        for span in self._spans:
-            evidence += span.add(block, speed, turns)
-        return features._replace(evidence=evidence)
+        other_evidence: tuple[EvidenceRows, ...] = ()
+        if features.other_speed:
+            self._other_track = self._other_track or _Track(kinematics)
+            other_evidence = self._other_track.add(block, features, features.other_speed)
+        elif features.speed.locked:
+            self._other_track = None
+        evidence = self._track.add(block, features, features.speed)
+        return features._replace(evidence=evidence, other_evidence=other_evidence)
 
     def _without_ramp(self, features: Features, change: float, expected: Expected) -> Features:
         """Sharper, if the speed went on changing as it has since the last window."""
@@ -90,7 +92,31 @@ class Follower:
         ends, speeds = [0.0, spectrum.centred.shape[1]], [1 - change / 2, 1 + change / 2]
         samples = at_steady_speed(spectrum.centred, ends, speeds) + spectrum.mean
         evened = Features.heard(samples, spectrum.sample_rate_hz, self._kinematics, expected)
-        return max(features, evened, key=lambda one: one.speed.height_db if one.speed else 0.0)
+        return max(features, evened, key=lambda one: (_likeliest(one) or Speed(0, 0)).height_db)
+
+
+def _likeliest(features: Features) -> Speed | None:
+    return features.other_speed or features.speed
+
+
+class _Track:
+    """The evidence at one speed, gathered over time."""
+
+    def __init__(self, kinematics: Kinematics) -> None:
+        self.spans: list[_Span] = []
+        self._kinematics = kinematics
+        self._average = Average()
+        for need in reversed(turns_needed(kinematics)):
+            if not self.spans or need < self.spans[-1].least_turns:
+                self.spans.append(_Span(kinematics, need))
+
+    def add(self, block: Block, features: Features, speed: Speed) -> tuple[EvidenceRows, ...]:
+        spectrum, turns = features.spectrum, speed.shaft_hz * features.spectrum.duration_s
+        search = Search.within(self._kinematics, turns)
+        evidence = gather_evidence(spectrum, features.envelopes, speed, search, self._average)
+        for span in self.spans:
+            evidence += span.add(block, speed, turns)
+        return evidence
 
 
 class _Span:
@@ -105,13 +131,15 @@ class _Span:
         self._speeds: list[Speed] = []
         self._turns = self._evidence_age_turns = 0.0
         self._evidence: tuple[EvidenceRows, ...] = ()
+        self._is_whole = False
+        """Whether the evidence is of all its parts."""
 
     def add(self, block: Block, speed: Speed, turns: float) -> tuple[EvidenceRows, ...]:
         """The latest evidence of those parts that a window of so many `turns` cannot show."""
         usual_turns = self.usual_s(speed) * speed.shaft_hz
         if turns > self._most_turns or not usual_turns:
             self._restart()
-            self._evidence = ()
+            self._evidence, self._is_whole = (), False
             return ()
         held_s = sum(held.duration_s for held in self._blocks)
         if self._blocks and not (block.follows(self._blocks[-1]) and held_s < LONGEST_SPAN_S):
@@ -120,38 +148,38 @@ class _Span:
         self._speeds.append(speed)
         self._turns += turns
         self._evidence_age_turns += turns
-        # The first verdict comes as soon as it can.
-        wanted_turns = usual_turns if self._evidence else 1.02 * self._most_turns
-        if self._turns >= wanted_turns:
-            self._evidence, self._evidence_age_turns = self._judged(turns), 0.0
+        shown_turns = max(turns, self.least_turns)
+        if self._turns >= (usual_turns if self._is_whole else _MARGIN * self._most_turns):
+            search = Search.within(
+                self._kinematics, math.nextafter(self._most_turns, math.inf), shown_turns
+            )
+            self._evidence, self._is_whole = self._judged(search, self._average), True
+            self._evidence_age_turns = 0.0
             self._restart()
         elif self._evidence_age_turns > 3 * usual_turns:  # gaps keep a span from being whole
-            self._evidence = ()
+            self._evidence, self._is_whole, self._evidence_age_turns = (), False, 0.0
+        elif not self._is_whole:
+            # The first verdict on each part comes as soon as it can.
+            search = Search.within(self._kinematics, self._turns / _MARGIN, shown_turns)
+            if len(search.places) > sum(len(span.search.places) for span in self._evidence):
+                self._evidence = self._judged(search, None)
         return self._evidence
 
     def usual_s(self, speed: Speed) -> float:
         """0 for one that would take too long."""
         least_s = self._most_turns / speed.shaft_hz
         usual_s = min(least_s * SPAN_CYCLES / FEWEST_CYCLES, LONGEST_SPAN_S)
-        return usual_s if 1.02 * least_s <= LONGEST_SPAN_S else 0.0
+        return usual_s if _MARGIN * least_s <= LONGEST_SPAN_S else 0.0
 
     def _restart(self) -> None:
         self._blocks, self._speeds, self._turns = [], [], 0.0
 
-    def _judged(self, window_turns: float) -> tuple[EvidenceRows, ...]:
+    def _judged(self, search: Search, average: Average | None) -> tuple[EvidenceRows, ...]:
         samples, mean = self._joined()
-        rate_hz, kinematics = self._blocks[0].sample_rate_hz, self._kinematics
-        expected = Expected(mean.shaft_hz, last=mean if mean.locked else None)
-        features = Features.heard(samples, rate_hz, kinematics, expected)
-        search = Search.within(
-            kinematics,
-            math.nextafter(self._most_turns, math.inf),
-            max(window_turns, self.least_turns),
-        )
-        assert features.speed
-        return gather_evidence(
-            features.spectrum, features.envelopes, features.speed, search, self._average
-        )
+        expected = Expected(mean.shaft_hz, last=mean if mean.locked else None, is_trusted=True)
+        own = Features.heard(samples, self._blocks[0].sample_rate_hz, self._kinematics, expected)
+        assert own.speed
+        return gather_evidence(own.spectrum, own.envelopes, own.speed, search, average)
 
     def _joined(self) -> tuple[Floats, Speed]:
         """The samples as at a steady speed, and that speed."""

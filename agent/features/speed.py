@@ -19,6 +19,8 @@ from firmware_bridge.machine.kinematics import Kinematics
 SPEED_TOLERANCE = 0.035
 """A motor's slip takes it up to about 3 % from the speed on its plate."""
 STATED_ERROR = 0.015
+SURE = 0.6
+"""The certainty from which the signal overrules a stated speed."""
 
 # How often each harmonic stands clear of the noise: of a shaft, of a mesh, and in the envelope.
 _SHAFT_CHANCES = (0.75, 0.5, 0.35, 0.18, 0.15, 0.15, 0.1, 0.1)
@@ -44,6 +46,7 @@ _LAST_BONUS = 1.5
 # A speed is sure when it leads every rival this far from it by about two plain lines.
 _SURE_MARGIN, _RIVAL_DISTANCE = 8.0, 0.025
 _LOCKED = 0.3
+_FAINT_DB, _PLAIN_DB = 8.0, 14.0
 # From window to window, a steady machine's speed moves by about this share.
 _STEADY_DRIFT = 0.0005
 _MAINS_ERROR = 0.0007
@@ -65,6 +68,11 @@ class Speed(NamedTuple):
     def locked(self) -> bool:
         return self.certainty > _LOCKED
 
+    @property
+    def is_sure(self) -> bool:
+        """Whether this very window shows it well enough to overrule what else is known."""
+        return self.certainty >= SURE and self.height_db > _PLAIN_DB
+
 
 class Expected(NamedTuple):
     """What is known of the speed before the signal is heard."""
@@ -74,6 +82,8 @@ class Expected(NamedTuple):
     last: Speed | None = None
     is_measured: bool = False
     """Whether a tachometer gives the stated speed."""
+    is_trusted: bool = False
+    """Whether to look only within the tolerance of the stated speed."""
 
     @property
     def top_hz(self) -> float:
@@ -145,6 +155,8 @@ class _Lines(NamedTuple):
         """(speeds, lines): what each line adds to the score, over its being absent."""
         fit = peaks.fit(speeds[:, None] + self.places, self.slack)
         gains: Values = np.log1p(fit.odds * self.odds * (peaks.depths[fit.peaks] >= self.depths))
+        # Among hundreds of speeds, one will fit a faint peak of noise.
+        gains *= np.minimum((peaks.heights_db[fit.peaks] - _FAINT_DB) / (_PLAIN_DB - _FAINT_DB), 1)
         # Any rate's harmonics fit those of a slower one in part, so they say little by themselves.
         gains *= np.maximum(np.minimum(gains[:, self.firsts].max(axis=1), 1), self.credits_alone)
         return gains
@@ -185,6 +197,9 @@ def _likeliest(lines: _Lines, peaks: Peaks, expected: Expected) -> tuple[float, 
     """The logarithm of the speed, and how certain it is."""
     stated = math.log(expected.top_hz)
     last = math.log(expected.last.shaft_hz) if expected.last else stated
+    if expected.is_trusted:
+        low, high = stated - SPEED_TOLERANCE, stated + SPEED_TOLERANCE
+        return _best(lines, peaks, expected, low, high, [stated, last])
     if expected.stated_hz:
         low, high = stated - _FAR_BELOW, stated + _FAR_ABOVE
     else:
@@ -210,7 +225,7 @@ def _best(
         is_near = distances < _NEAR
         far_cost = np.where(
             leading > 2,
-            _FAR_COST + float((rigid + _LEADING_WEIGHT * leading)[is_near].max()),
+            _FAR_COST + _LEADING_WEIGHT * float(leading[is_near].max()),
             np.inf,
         )
         costs = np.where(

@@ -24,9 +24,12 @@ _MAINS_HZ = np.outer((50.0, 60.0), range(1, 8)).ravel()
 
 def is_sensor_noise(window: Window, channel: int) -> bool:
     """This needs no baseline, so it also knows a machine that was stopped from the start."""
-    rms_g, speed = float(window.levels.rms_g[channel]), window.features.speed
+    rms_g, speed = (
+        float(window.levels.rms_g[channel]),
+        window.features.other_speed or window.features.speed,
+    )
     if rms_g <= _SILENT_G and window.block.scale:
-        return not (speed and speed.locked)
+        return not (speed and speed.is_sure)
     if rms_g <= _SENSOR_NOISE_G and is_featureless(window, channel):
         return True
     if window.block.scale or not (rms_g <= _SILENT_G or is_featureless(window, channel)):
@@ -37,8 +40,12 @@ def is_sensor_noise(window: Window, channel: int) -> bool:
 
 def is_featureless(window: Window, channel: int) -> bool:
     """Whether the spectrum is flat, with no impacts and no tones but the mains."""
-    levels, spectrum, speed = window.levels, window.features.spectrum, window.features.speed
-    if (speed and speed.locked) or levels.kurtosis[channel] > _NOISE_KURTOSIS:
+    levels, spectrum, speed = (
+        window.levels,
+        window.features.spectrum,
+        window.features.other_speed or window.features.speed,
+    )
+    if (speed and speed.is_sure) or levels.kurtosis[channel] > _NOISE_KURTOSIS:
         return False
     # Sensors drift in the lowest bands, and their filters cut the highest.
     densities_db = (levels.floors_db[channel] - levels.widths_db).tolist()[2:-1]

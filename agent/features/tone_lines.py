@@ -22,6 +22,8 @@ SHAFT_MULTIPLES = (1, 2, 3, 4, 5, 6, 7, 8, 0.5, 1.5, 2.5, 3.5)
 # A plain peak is placed to within this, so one further off is another part's, as a hum beside 2x.
 _MISS_BINS = 0.22
 _MISSED_SHARE = 0.02
+# Beyond this, a height tells only how quiet the machine is.
+_PLAIN_DB = 18.0
 
 # Each is scaled to about 0 to 3, and only the two velocities depend on the gain.
 COLUMNS = (
@@ -88,7 +90,7 @@ def tone_lines(
 
     lines = len(SHAFT_MULTIPLES)
     columns = np.empty((*strongest.shape, len(COLUMNS)), np.float32)
-    np.multiply(np.minimum(heights_db, 40), table.counts * 0.05, out=columns[..., :lines])
+    np.multiply(np.minimum(heights_db, _PLAIN_DB), table.counts * 0.1, out=columns[..., :lines])
     np.sqrt(weights / strongest[..., None], out=columns[..., lines : 2 * lines])
     strongest_column, own_column, share_column = np.moveaxis(columns[..., 2 * lines :], 2, 0)
     strongest_column[:] = np.minimum(np.log10(strongest + 0.01), 2.6)

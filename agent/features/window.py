@@ -15,7 +15,7 @@ from agent.features.levels import Levels
 from agent.features.profile import Layout
 from agent.features.sensor_check import Extremes, Problems, in_words
 from agent.features.spectrum import Spectrum, quick_length
-from agent.features.speed import SPEED_TOLERANCE, Expected, Speed, find_speed
+from agent.features.speed import SPEED_TOLERANCE, SURE, Expected, Speed, find_speed
 from agent.features.tachometer import Pulses
 from agent.messages.asset import OverallLevels
 from agent.settings import AssetSettings
@@ -35,6 +35,16 @@ class Features(NamedTuple):
     evidence: tuple[EvidenceRows, ...]
     """Of this window, and of the latest longer spans, which slow parts need."""
     is_stroke: bool = False
+    other_speed: Speed | None = None
+    """One that fits the signal better than the stated speed. It may be an undeclared shaft's."""
+    other_evidence: tuple[EvidenceRows, ...] = ()
+
+    @property
+    def spans(self) -> tuple[EvidenceRows, ...]:
+        """Where to look for faults: at both speeds, unless the other one is beyond doubt."""
+        if self.other_speed is None:
+            return self.evidence
+        return self.other_evidence + (() if self.other_speed.certainty >= 1 else self.evidence)
 
     @classmethod
     def of(
@@ -46,7 +56,12 @@ class Features(NamedTuple):
         is_stroke: bool = False,
     ) -> "Features":
         """Of a window by itself, (channels, samples) in g. With no speed there is no evidence."""
-        own = cls.heard(samples, sample_rate_hz, kinematics, Expected(rpm / 60 if rpm else None))
+        own = cls.heard(
+            samples,
+            sample_rate_hz,
+            kinematics,
+            Expected(rpm / 60 if rpm else None, is_trusted=True),
+        )
         if own.speed is None:
             return own._replace(is_stroke=is_stroke)
         search = Search.within(kinematics, own.speed.shaft_hz * own.spectrum.duration_s)
@@ -62,7 +77,12 @@ class Features(NamedTuple):
         top_hz = expected.top_hz
         envelopes = Envelopes.of(spectrum, top_hz * fastest_fault_order(kinematics))
         speed = find_speed(spectrum, envelopes, kinematics, expected) if top_hz else None
-        return cls(spectrum, Frames.of(spectrum.centred), envelopes, 60 * top_hz or None, speed, ())
+        other, stated_hz = None, expected.stated_hz
+        if speed and stated_hz and not is_same_speed(speed.shaft_hz, stated_hz):
+            trusted = Expected(stated_hz, is_measured=expected.is_measured, is_trusted=True)
+            other, speed = speed, find_speed(spectrum, envelopes, kinematics, trusted)
+        frames, stated_rpm = Frames.of(spectrum.centred), 60 * top_hz or None
+        return cls(spectrum, frames, envelopes, stated_rpm, speed, (), other_speed=other)
 
     def resampled(self, sample_rate_hz: float) -> "Features":
         """The same window as a sensor at another rate would have given it."""
@@ -87,11 +107,11 @@ class Window(NamedTuple):
     layout: Layout
     profile_db: Floats
     point: OperatingPoint
-    """What it was measured at, or the speed that it was heard to run at instead."""
+    """What it was measured at."""
     reported_rpm: float | None
     """What the config, the feed or the tachometer said, which may not have been believed."""
     rpm: float | None
-    """The point's speed, refined from the signal where that is sure."""
+    """The point's speed, refined or corrected from the signal where that is sure."""
     zone: str | None
     dead: Problems
     clipped: Problems
@@ -122,10 +142,10 @@ class Window(NamedTuple):
             reported_rpm = 0.0
         own = block if samples is block.samples else replace(block, samples=samples)
         features = features_of(own, rpm, bool(pulses and pulses.unbroken))
-        speed = features.speed
+        other = features.other_speed
+        speed = other if other and other.certainty >= SURE else features.speed
         heard_rpm = 60 * speed.shaft_hz if speed else None
-        if speed and speed.locked and not (rpm and is_same_speed(60 * speed.shaft_hz, rpm)):
-            rpm = heard_rpm
+        rpm = rpm or heard_rpm
         levels = Levels.of(features.spectrum, features.frames, asset.velocity_band_hz(rpm))
         borders, layout = asset.zone_borders_mm_s, Layout.of(levels.edges_hz, kinematics)
         window = cls(

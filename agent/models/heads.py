@@ -21,6 +21,8 @@ _POSSIBLE_LOGIT = -1.8
 _LOGITS_PER_DB = 0.5
 # Beyond this, a logit says no more about which of two parts with the same lines it is.
 _PLAIN_LOGIT = 3.0
+# Lines that fit a fault at both speeds go to the one that the signal itself suggests.
+_OTHER_SPEED_LOGITS = 8.0
 # Trust falls from whole to least over this much similarity. The least still breaks ties between
 # classes that the portable head cannot tell apart.
 _TRUST_SPAN = 0.25
@@ -51,7 +53,7 @@ def portable_prediction(card: ModelCard, features: Features, logits: Floats) -> 
     chances: dict[str, float] = {}
     likely: list[tuple[float, Suspect]] = []
     possible: list[tuple[float, Suspect]] = []
-    for span in features.evidence:
+    for span in features.spans:
         channels, count, _ = span.rows.shape
         by_row = (
             logits[start : (start := start + channels * count)].reshape(channels, -1).T.tolist()
@@ -79,11 +81,22 @@ def portable_prediction(card: ModelCard, features: Features, logits: Floats) -> 
 def _on_strongest_channel(
     features: Features, span: EvidenceRows, row: int, logits: list[float]
 ) -> Suspect:
-    suspect = Suspect(span, logits.index(max(logits)), row)
+    suspect = Suspect(span, logits.index(max(logits)), row, _other_ratio(features, span))
     plain = [channel for channel, logit in enumerate(logits) if logit > 0]
     if len(plain) < 2:
         return suspect
-    return Suspect(span, max(plain, key=suspect.strengths(features.spectrum).__getitem__), row)
+    return Suspect(
+        span,
+        max(plain, key=suspect.strengths(features.spectrum).__getitem__),
+        row,
+        suspect.speed_ratio,
+    )
+
+
+def _other_ratio(features: Features, span: EvidenceRows) -> float:
+    other, speed = features.other_speed, features.speed
+    is_other = other and speed and any(span is own for own in features.other_evidence)
+    return other.shaft_hz / speed.shaft_hz if other and speed and is_other else 1.0
 
 
 def _causes(*groups: list[tuple[float, Suspect]]) -> list[tuple[Suspect, float]]:
@@ -103,7 +116,12 @@ def _causes(*groups: list[tuple[float, Suspect]]) -> list[tuple[Suspect, float]]
 
 
 def _rank(logit: float, suspect: Suspect) -> float:
-    return logit + _LOGITS_PER_DB * suspect.height_db + suspect.closeness
+    return (
+        _OTHER_SPEED_LOGITS * (suspect.speed_ratio != 1)
+        + logit
+        + _LOGITS_PER_DB * suspect.height_db
+        + suspect.closeness
+    )
 
 
 def _probability(logit: float) -> float:

@@ -85,10 +85,10 @@ class Model:
     def predict(self, windows: list[Features]) -> list[Prediction]:
         """Each network runs once for all windows. Raises ModelRejectedError."""
         faults, predictions, start = self.card.preprocessing.faults, [], 0
-        rows = [portable_inputs(span, faults) for w in windows for span in w.evidence]
+        rows = [portable_inputs(span, faults) for w in windows for span in w.spans]
         logits = self._run("portable", rows or [np.empty((0, self._evidence_width), np.float32)])
         for features in windows:
-            stop = start + sum(span.rows.size for span in features.evidence) // EVIDENCE_WIDTH
+            stop = start + sum(span.rows.size for span in features.spans) // EVIDENCE_WIDTH
             predictions.append(portable_prediction(self.card, features, logits[start:stop]))
             start = stop
         if self._site is None:

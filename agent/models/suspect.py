@@ -18,13 +18,17 @@ _VARIANT_ODDS = 0.3
 class Suspect:
     """One signature on one channel. Orders count per turn of the first shaft."""
 
-    def __init__(self, span: EvidenceRows, channel: int, row: int) -> None:
+    def __init__(
+        self, span: EvidenceRows, channel: int, row: int, speed_ratio: float = 1.0
+    ) -> None:
+        """`speed_ratio` is that of the span's speed to the one that orders are counted in."""
         self.channel, self.signature = channel, span.search.signatures[row]
-        self.shaft_hz = span.speed.shaft_hz
+        self.shaft_hz, self.speed_ratio = span.speed.shaft_hz, speed_ratio
+        self._order_hz = self.shaft_hz / speed_ratio
         self.rivals: list[tuple[Suspect, float]] = []
         """Other parts that could make the same lines, each with its odds against this one."""
         self._span, self._row = span, row
-        self._bin_order = 1 / (span.duration_s * self.shaft_hz)
+        self._bin_order = 1 / (span.duration_s * self._order_hz)
         if self.signature.strikes:
             assert span.impacts
             self.heights_db: list[float] = span.impacts.heights_db[channel, row].tolist()
@@ -47,7 +51,7 @@ class Suspect:
 
     @property
     def order(self) -> float:
-        return self.lines_hz[self.main] / self.shaft_hz
+        return self.lines_hz[self.main] / self._order_hz
 
     @property
     def height_db(self) -> float:
@@ -63,7 +67,7 @@ class Suspect:
         signature, speed = self.signature, self._span.speed
         if not signature.strikes:
             return 0.0
-        miss = self.order / (signature.order * speed.ratios[signature.drive]) - 1
+        miss = self.order / (signature.order * speed.ratios[signature.drive] * self.speed_ratio) - 1
         error = speed.errors[signature.drive] + 0.1 * self._bin_order / self.order
         error = math.hypot(signature.slip / 2, error)
         prior = math.log(_VARIANT_ODDS) * signature.is_variant
@@ -98,15 +102,18 @@ class Suspect:
                 theirs.order,
                 theirs.drive,
             )
-        # No two elements strike a spall alike, so it swells at the cage's rate.
-        is_cage_of_it = (theirs.fault, theirs.component) == ("cage", own.component)
-        if is_cage_of_it and sum(other.weights) < sum(self.weights) / 2:
-            return True
+        # No two elements strike a spall alike, so it swells at the cage's rate, and that
+        # swell may be all that shows of a ball.
+        if own.component == theirs.component:
+            if {own.fault, theirs.fault} == {"ball", "cage"}:
+                return True
+            if theirs.fault == "cage" and sum(other.weights) < sum(self.weights) / 2:
+                return True
         # A shaft may be both out of balance and out of line.
         if not own.strikes and (own.component, own.order) == (theirs.component, theirs.order):
             return False
         lines = zip(other.lines_hz, other.weights, strict=True)
-        shared = sum(w for hz, w in lines if w and self._makes(hz / other.shaft_hz, other))
+        shared = sum(w for hz, w in lines if w and self._makes(hz / other._order_hz, other))
         return shared > _EXPLAINED_SHARE * sum(other.weights)
 
     def _tolerance(self, other: "Suspect", order: float) -> float:
@@ -117,13 +124,15 @@ class Suspect:
         if not signature.strikes:
             strongest = max(self.family)
             return any(
-                abs(order - own_hz / self.shaft_hz) < 3 * tolerance and weight > 0.05 * strongest
+                abs(order - own_hz / self._order_hz) < 3 * tolerance and weight > 0.05 * strongest
                 for own_hz, weight in zip(self.lines_hz, self.family, strict=True)
             )
         # Lines that lie closer than the other's span can part would seem to explain anything.
         if self.order < 4 * other._bin_order:
             return False
-        spacing = signature.sideband_order * self._span.speed.ratios[signature.drive]
+        spacing = (
+            signature.sideband_order * self._span.speed.ratios[signature.drive] * self.speed_ratio
+        )
         sidebands = (0,) if signature.fault in ("broken_tooth", "cage") else (0, -1, 1, -2, 2)
         # A damaged ball swells at the cage's rate, which is no sign of a damaged cage.
         lowest_harmonic = 0 if other.signature.fault == "cage" else 1
@@ -131,7 +140,7 @@ class Suspect:
             carrier = order - sideband * spacing
             harmonic = max(lowest_harmonic, round(carrier / self.order))
             slack = tolerance + abs(sideband) * spacing * signature.slip * (
-                spacing < signature.shaft_order
+                signature.fault == "ball"
             )
             if abs(carrier - harmonic * self.order) < slack:
                 return True

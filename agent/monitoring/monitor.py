@@ -55,8 +55,14 @@ class Monitor:
     history: History
     _hold: Hold
 
-    def __init__(self, asset: AssetSettings, model: Model, learns: bool = True) -> None:
-        """With `learns` off, the baseline is only what it is taught, and never `learning`."""
+    def __init__(
+        self, asset: AssetSettings, model: Model, learns: bool = True, follows: bool = True
+    ) -> None:
+        """With `learns` off, the baseline is only what it is taught, and never `learning`.
+
+        With `follows` off, no window's prediction owes anything to the ones before it.
+        """
+        self._follows = follows
         self.asset = asset
         self.model = model
         self._load_pct = asset.load_pct
@@ -219,6 +225,8 @@ class Monitor:
 
     def _measure(self, block: Block) -> Window:
         self._watch.since_window_s = 0.0
+        if not self._follows:
+            self._follower.forget()
         point = OperatingPoint(self._running.rpm, self._load_pct)
         reported_rpm, features_of = self._running.reported_rpm, self._follower.features
         window = Window.of(block, self.asset, self.kinematics, point, reported_rpm, features_of)

@@ -26,9 +26,7 @@ def unchecked(window: Window, asset: AssetSettings) -> Iterator[Notice]:
     if window.block.is_stroke or window.rpm is None:
         return
     kinematics, rate_hz = window.layout.kinematics, window.block.sample_rate_hz
-    if sum(len(span.search.places) for span in window.features.evidence) < len(
-        kinematics.signatures
-    ):
+    if sum(len(span.search.places) for span in window.features.spans) < len(kinematics.signatures):
         parts = dict.fromkeys(
             s.component
             for s in kinematics.signatures
@@ -49,7 +47,7 @@ def unchecked(window: Window, asset: AssetSettings) -> Iterator[Notice]:
 
 
 def was_searched(window: Window, fault: str, component: str | None) -> bool:
-    spans = window.features.evidence
+    spans = window.features.spans
     return any(
         (s.fault, s.component) == (fault, component)
         for span in spans

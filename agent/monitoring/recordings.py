@@ -54,7 +54,10 @@ def judge_recording(
 
 
 def judge_entry(entry: Entry, model: Model) -> Iterator[Result]:
-    return judge_recording(Monitor(asset_of(entry), model, learns=False), open_recording(entry))
+    """Each window by itself, so that scores compare with those of other classifiers."""
+    return judge_recording(
+        Monitor(asset_of(entry), model, learns=False, follows=False), open_recording(entry)
+    )
 
 
 def judge_recordings(

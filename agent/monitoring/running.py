@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from agent.features.profile import LEVEL
 from agent.features.sensor_check import Problems, in_words
+from agent.features.speed import SURE
 from agent.features.stillness import is_featureless, is_sensor_noise
 from agent.features.window import OperatingPoint, Window, is_same_speed
 from agent.messages.findings import Finding, LineEvidence, Notice, ShapeEvidence
@@ -31,8 +32,6 @@ _EARNED_SHARE = 0.25
 _FEED_LAG_S = 10.0
 # Regimes that are closer in speed than this may well sound alike.
 _OTHER_SPEED_RATIO = 1.2
-# A speed that nothing vouches for needs twice the usual certainty of the signal.
-_SURE_CERTAINTY = 0.6
 # Oil and clearances cool within about an hour, and are warm again within half of that.
 _COOLING_S, _WARMING_S = 3600.0, 1800.0
 # Windows of a stream follow one another at once, and snapshots do not.
@@ -208,19 +207,14 @@ class Running:
             return bool(used), bool(used) or not any(regime.rpm for regime in baseline.regimes)
         sure = _heard_rpm(window)
         if sure and reported and self._turns(reported) and not is_same_speed(sure, reported):
-            self._doubted_s += elapsed_s
-            if self._doubted_s >= min(_FEED_LAG_S, self._asset.delays.settling_s):
-                says = f"the {self._feed} says" if self.is_fed else "'rpm' is"
-                # The words stay the same while the speed wavers, so that they are sent only once.
-                if not (self.speed_problem and _is_near(sure, self._told_rpm, _STEADY_SPEED_RATIO)):
-                    self._told_rpm = sure
-                self.speed_problem = (
-                    f"{says} {reported:.0f} rpm, but the machine runs at {self._told_rpm:.0f}"
-                )
-            return True, True
+            self._note_other_speed(sure, reported, elapsed_s)
+            # A feed that is wrong may stand for several speeds, which are no one regime.
+            if self.is_fed:
+                return True, False
+        elif not self.is_fed:
+            self._doubted_s = max(0.0, min(self._doubted_s, _FEED_LAG_S) - elapsed_s)
+            self.speed_problem = self.speed_problem if self._doubted_s else None
         if not self.is_fed:
-            if used == reported:
-                self.speed_problem, self._doubted_s = None, 0.0
             return True, True
         stated = OperatingPoint(reported, window.point.load_pct)
         is_confirmed = used == reported and speed and speed.locked and not baseline.knows(stated)
@@ -240,8 +234,20 @@ class Running:
             self.speed_problem = (
                 f"the {self._feed} says {reported:.0f} rpm, but the machine {truth}"
             )
-        is_locked = bool(used != reported and speed and speed.certainty >= _SURE_CERTAINTY)
+        is_locked = bool(used != reported and speed and speed.is_sure)
         return is_locked, _is_near(heard, used, _STEADY_SPEED_RATIO)
+
+    def _note_other_speed(self, heard_rpm: float, reported_rpm: float, elapsed_s: float) -> None:
+        self._doubted_s += elapsed_s
+        if self._doubted_s < min(_FEED_LAG_S, self._asset.delays.settling_s):
+            return
+        # The words stay the same while the speed wavers, so that they are sent only once.
+        if not (self.speed_problem and _is_near(heard_rpm, self._told_rpm, _STEADY_SPEED_RATIO)):
+            self._told_rpm = heard_rpm
+        self.speed_problem = (
+            f"the {self._feed if self.is_fed else 'config'} says {reported_rpm:.0f} rpm, but the "
+            f"signal fits {self._told_rpm:.0f}; mend that, or declare the shaft that turns so fast"
+        )
 
     @property
     def _feed(self) -> str:
@@ -256,8 +262,8 @@ class Running:
 
 def _heard_rpm(window: Window) -> float | None:
     """The speed that the signal itself shows beyond doubt."""
-    speed = window.features.speed
-    return window.rpm if speed and speed.certainty >= _SURE_CERTAINTY else None
+    speed = window.features.other_speed or window.features.speed
+    return window.rpm if speed and speed.certainty >= SURE else None
 
 
 def _is_near(rpm: float | None, other: float | None, ratio: float = _OTHER_SPEED_RATIO) -> bool:

@@ -15,13 +15,11 @@ from agent.settings import AssetSettings
 from firmware_bridge.samples import Block
 from firmware_bridge.sources.source import SensorSource
 from tests import devices
-from tests.machines import MOTOR, RATE_HZ, Machine, noise, simulated, write_table
+from tests.machines import MOTOR, RATE_HZ, Machine, noise, simulated
 from tests.processes import AgentProcess, free_port, wait_for
 
 
-def test_every_interface_gives_the_verdicts_of_predict(
-    built_in, broker, subscriber, tmp_path, c_bridge, gearwatch
-):
+def test_every_interface_gives_the_same_verdicts(built_in, broker, subscriber, tmp_path, c_bridge):
     machine = Machine()
     counts = devices.to_counts(np.hstack([machine.samples(2), machine.samples(4, "inner_race")]))
     playing = {
@@ -38,11 +36,14 @@ def test_every_interface_gives_the_verdicts_of_predict(
         for name in assets:
             subscriber.expect(f"{name}/telemetry", seq=6)
             subscriber.expect(f"{name}/fault", fault="inner_race")
-    np.save(tmp_path / "a.npy", counts * devices.G_PER_COUNT)
-    table = write_table(tmp_path / "a.csv", [{"file": "a.npy", "sample_rate_hz": RATE_HZ, **MOTOR}])
-    predicted = gearwatch("predict", "built-in", table).lines
+    block = Block((counts * devices.G_PER_COUNT).astype(np.float32), RATE_HZ)
     expected = [
-        (p["start_s"], p["label"], pytest.approx(p["confidence"], abs=2e-4)) for p in predicted
+        (
+            r.window.block.start_s,
+            r.prediction.label,
+            pytest.approx(r.prediction.confidence, abs=2e-4),
+        )
+        for r in Monitor(machine.asset, built_in).push(block)
     ]
     for name in assets:
         published = subscriber.payloads(f"{name}/telemetry")

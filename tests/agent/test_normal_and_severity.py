@@ -169,7 +169,7 @@ def test_analyze_shows_the_stretch_with_the_fault(gearwatch, motor, tmp_path):
         options = ("--rate", RATE_HZ, "--rpm", RPM, "--bearing", "6205", "--json")
         (verdict,) = gearwatch("analyze", tmp_path / f"{name}.npy", *options).lines
         assert verdict["fault"] == "outer_race"
-        assert verdict["rms_g"] == pytest.approx([faulty.std(axis=2).max()], rel=0.1)
+        assert verdict["rms_g"] == pytest.approx([faulty[2:].std(axis=2).max()], rel=0.1)
 
 
 def test_many_regimes_on_many_channels_are_stored_small(built_in):

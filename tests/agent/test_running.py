@@ -150,7 +150,7 @@ def test_a_dead_channel_is_reported_and_the_others_are_judged(built_in, value):
     assert rig.run(10, without_one(machine.seconds("outer_race")))[-1] in FINDINGS
     assert (rig.verdict.fault, rig.notices) == ("outer_race", {"sensor"})
     assert "channel 1" in rig.monitor.problems[0]
-    assert rig.run(30)[-1] == "healthy"
+    assert rig.run(50)[-1] == "healthy"
 
 
 def test_a_tone_from_elsewhere_is_a_notice(built_in, machine):

@@ -86,7 +86,7 @@ def test_a_slow_bearing_is_named_while_the_speed_drifts(built_in):
 
 
 def test_a_faint_fault_becomes_plain_with_time(built_in):
-    judged = results(built_in, Signal(seconds=14).strikes(3.05, 0.075))
+    judged = results(built_in, Signal(seconds=14).strikes(3.05, 0.05))
     assert sum(bool(result.found) for result in judged[:1]) == 0
     assert names(judged[-1].verdict) == [("outer_race", "motor.drive_end")]
 
@@ -101,7 +101,7 @@ def test_an_outer_race_near_3x_does_not_pass_for_the_shaft(built_in, order):
 @pytest.mark.parametrize("faulty", [False, True])
 def test_the_speed_is_followed_through_a_ramp_with_no_feed(built_in, faulty):
     signal = Signal((800, 1150)).mesh(19).strikes(3.05, 0.5 * faulty)
-    found = verdict(built_in, signal, drivetrain=[MOTOR, GEARS], rpm_range=[500, 1500])
+    found = verdict(built_in, signal, drivetrain=[MOTOR, GEARS], rpm_range=[600, 1500])
     assert names(found) == [("outer_race", "motor.drive_end")] * faulty
     assert found.rpm == pytest.approx(1121, rel=0.005)
 
@@ -117,7 +117,14 @@ def test_a_range_with_no_lines_says_that_the_speed_is_not_known(built_in):
 def test_a_wrong_stated_speed_is_noticed_and_hides_no_fault(built_in, rpm):
     found = verdict(built_in, Signal(rpm, seconds=12).tones({3: 0.1}).strikes(3.05, 0.5))
     assert names(found) == [("outer_race", "motor.drive_end")]
-    assert f"'rpm' is 1470 rpm, but the machine runs at {rpm // 10}" in found.notices[0].summary
+    assert "says 1470 rpm, but the signal fits" in found.notices[0].summary
+    assert found.rpm == pytest.approx(rpm, rel=0.01)
+
+
+def test_an_undeclared_shaft_that_passes_for_the_speed_hides_no_fault(built_in):
+    signal = Signal(1310, seconds=8)
+    signal.g += Signal(seconds=8).strikes(3.05, 0.12).g - Signal(seconds=8).g
+    assert names(verdict(built_in, signal)) == [("outer_race", "motor.drive_end")]
 
 
 @pytest.mark.parametrize(

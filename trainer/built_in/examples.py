@@ -124,6 +124,8 @@ def _labelled(spans: tuple[EvidenceRows, ...], run: Run) -> SimulatedWindow:
         one.signature.strikes and bool((abs(one.order / rates - 1) < _SAME_RATE).any())
         for one in suspects
     ]
+    cages = {s.component for s in run.faults if s.fault == "cage"}
+    is_open |= [s.signature.fault == "ball" and s.signature.component in cages for s in suspects]
     explained_by = np.full(len(present), -1)
     for culprit in np.flatnonzero(present):
         explained = np.array([suspects[culprit].explains(suspect) for suspect in suspects])

@@ -12,7 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from agent.features import tone_lines
+from agent.features import impact_lines, tone_lines
 from agent.models.bundle import BUILT_IN_PATH
 from agent.models.card import ModelCard, PortableCard
 from export.bundle_writer import pack_bundle, write_bundle
@@ -27,7 +27,9 @@ DEFAULT_MACHINES = 30_000
 _WIDTH = 96
 _BATCH_ROWS = 512
 _PASSES = 40
-_JITTER, _TONE_JITTER = 0.1, 0.04
+# A real housing lifts one harmonic and drops the next by several decibels.
+_JITTER = {"height": 0.25, "depth": 0.15}
+_OTHER_JITTER, _TONE_JITTER = 0.08, 0.04
 _RANKING_MARGIN = 0.5
 _HELD_OUT_SHARE = 0.1
 # Well above even odds, since a sound machine that looks faulty does so in every window.
@@ -58,8 +60,9 @@ def train_built_in(windows: list[SimulatedWindow], seed: int) -> bytes:
 
     rivals = torch.from_numpy(_rivals(windows[held:])).to(device)
 
-    jitter = torch.full((rows.shape[1],), _JITTER, device=device)
-    jitter[: len(FAULTS)], jitter[-len(tone_lines.COLUMNS) :] = 0, _TONE_JITTER
+    sizes = [_JITTER.get(name.split()[0], _OTHER_JITTER) for name in impact_lines.COLUMNS]
+    sizes = [0.0] * len(FAULTS) + sizes + [_TONE_JITTER] * len(tone_lines.COLUMNS)
+    jitter = torch.tensor(sizes, device=device)
 
     def loss_of(batch: Tensor, _done: float) -> Tensor:
         # Jitter keeps the network from leaning on details that only simulated rows have.
