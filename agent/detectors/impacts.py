@@ -25,7 +25,7 @@ def find(facts: Facts) -> Iterator[Finding]:
         return
     spans = window.features.other_evidence or window.features.evidence
     for span in spans if facts.knows_speed else ():
-        for impacts in span.regular:
+        for impacts in span.regular():
             if _is_stray(facts, span, impacts):
                 yield _regular(impacts, span.speed.shaft_hz)
                 return

@@ -5,9 +5,9 @@ learned from simulated rows can judge real ones.
 """
 
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -63,7 +63,8 @@ class EvidenceRows(NamedTuple):
     bands_hz: tuple[tuple[int, int], ...]
     impacts: ImpactLines | None
     tones: ToneLines
-    regular: list[Impacts]
+    regular: Callable[[], list[Impacts]]
+    """Finds the impacts at any rate, which are of interest only while nothing is named."""
 
 
 def in_evidence_order(signatures: Iterable[Signature]) -> tuple[Signature, ...]:
@@ -89,7 +90,7 @@ def gather_evidence(
         return ()
     kinematics, duration_s, impacts = search.kinematics, spectrum.duration_s, None
     heights_db = without_normal_strikes(envelopes, duration_s, speed, kinematics)
-    regular = regular_impacts(envelopes, heights_db, duration_s)
+    regular = partial(regular_impacts, envelopes, heights_db, duration_s)
     tones = tone_lines.tone_lines(spectrum, speed, kinematics, search.signatures)
     rows = np.zeros((*tones.columns.shape[:2], EVIDENCE_WIDTH), np.float32)
     rows[..., len(impact_lines.COLUMNS) :] = tones.columns

@@ -179,7 +179,9 @@ class _Span:
         expected = Expected(mean.shaft_hz, last=mean if mean.locked else None, is_trusted=True)
         own = Features.heard(samples, self._blocks[0].sample_rate_hz, self._kinematics, expected)
         assert own.speed
-        return gather_evidence(own.spectrum, own.envelopes, own.speed, search, average)
+        spans = gather_evidence(own.spectrum, own.envelopes, own.speed, search, average)
+        # This is kept until the next span, so it must not hold on to the envelopes.
+        return tuple(span._replace(regular=span.regular().copy) for span in spans)
 
     def _joined(self) -> tuple[Floats, Speed]:
         """The samples as at a steady speed, and that speed."""

@@ -1,5 +1,6 @@
 """The envelope's lines at the rate of each fault that strikes."""
 
+import math
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -28,6 +29,9 @@ _LINES = np.array(
 SIDEBAND_LINE = HARMONICS + 3
 _SWELL_LINES = slice(SIDEBAND_LINE, SIDEBAND_LINE + 4)
 _DEEP_LINES = np.array([0, 1, 2, 3, SIDEBAND_LINE])
+_EACH_LINE = np.eye(len(_LINES), dtype=np.float32)
+_DEPTH_MIXING = np.vstack([_EACH_LINE[_DEEP_LINES], _EACH_LINE[_HIGH_HARMONICS].mean(axis=0)]).T
+_SPEED_STEP, _ERROR_STEP = 0.0004, 0.4
 _REACH = SPEED_TOLERANCE + 0.005
 # What lines at the full slip must gain over those at none, so that noise does not lead the fit off.
 _STRAYING_COST_DB = 8.0
@@ -67,17 +71,20 @@ class ImpactLines(NamedTuple):
     """Of the same lines, as a share of the mean envelope."""
 
 
-class _Table(NamedTuple):
-    orders: Floats
-    """(signatures, lines)."""
-    drives: Indices
-    slips: Floats
-    rolls: Floats
-    swells: Floats
-    most_straying: Floats
-    sideband_distances: Floats
-    beats: Floats
-    beat_drives: Indices
+class _Plan(NamedTuple):
+    """What follows from the speed alone. Arrays start with the signatures, and then the slips."""
+
+    bins: Floats
+    """(signatures, lines), with no slip."""
+    ratios: Floats
+    combs: Indices
+    """(fitted harmonics, signatures, slips)."""
+    shares: Floats
+    costs_db: Floats
+    swells: Indices
+    """(swell lines, signatures, 1)."""
+    columns: Floats
+    """The last of the COLUMNS, (signatures * slips, columns)."""
 
 
 def impact_lines(
@@ -90,56 +97,31 @@ def impact_lines(
     signatures: tuple[Signature, ...],
 ) -> ImpactLines:
     """Fit each fault's rate and band in `heights_db`, the mean of so many `windows`."""
-    table, (channels, bands, bins) = _table(kinematics, signatures), heights_db.shape
-    per_hz = PADDING * duration_s
-    per_order = np.array(speed.ratios, np.float32) * np.float32(speed.shaft_hz * per_hz)
-    expected = table.orders * per_order[table.drives, None]
-    errors = np.array(speed.errors, np.float32)[table.drives]
-    slips = _slips(int(min(max(_REACH * 4 * expected[:, 0].max(), 20), 160)))
-    rates = expected[:, :1] * (1 + slips)
+    (channels, bands, bins), count = heights_db.shape, len(signatures)
+    # Rounded figures let a steady machine's windows share their plan.
+    speeds_hz = tuple(_rounded(speed.shaft_hz * ratio, _SPEED_STEP) for ratio in speed.ratios)
+    errors = tuple(_rounded(error, _ERROR_STEP) for error in speed.errors)
+    plan = _plan(kinematics, signatures, speeds_hz, errors, duration_s, bins)
 
-    combs = (rates * _FITTED + 0.5).astype(np.intp)
-    scores = heights_db.take(combs, axis=2, mode="clip").sum(axis=2)
-    beats = np.append(
-        table.beats * per_order[table.beat_drives], np.multiply(MAINS_RIPPLE_HZ, per_hz)
-    )
-    beats = beats.astype(np.float32)[:, None, None]
-    multiples = np.maximum(np.rint(rates / beats), 1)
-    off_beat = np.abs(rates - np.minimum(multiples, _MOST_MULTIPLES) * beats).min(axis=0) / PADDING
-    scores *= 1 - (off_beat < _IN_TIME_BINS) * table.rolls * np.float32(1 - _IN_TIME_SHARE)
-    # A ball whose spall wanders may show only as a swell at the rates of its cage.
-    swells = (expected[:, _SWELL_LINES] + 0.5).astype(np.intp)
-    scores += heights_db.take(swells, axis=2, mode="clip").sum(axis=3, keepdims=True) * table.swells
-    straying = slips**2 / (table.slips**2 + (2 * errors) ** 2)[:, None]
-    scores -= np.minimum(straying, table.most_straying) * _STRAYING_COST_DB
-    best = scores.transpose(0, 2, 1, 3).reshape(channels, len(signatures), -1).argmax(axis=2)
-    band, step = np.divmod(best, len(slips))
+    scores = heights_db.take(plan.combs, axis=2).sum(axis=2)
+    scores *= plan.shares
+    scores += heights_db.take(plan.swells, axis=2).sum(axis=2)
+    scores -= plan.costs_db
+    best = scores.transpose(0, 2, 1, 3).reshape(channels, count, -1).argmax(axis=2)
+    band, step = np.divmod(best, len(plan.ratios))
 
-    fitted = expected * (1 + slips[step])[..., None]
+    fitted = plan.bins * plan.ratios[step][..., None]
     in_band = band + np.arange(0, channels * bands, bands)[:, None]
-    lines = np.minimum((fitted + 0.5).astype(np.intp), bins - 1) + (in_band * bins)[..., None]
+    lines = np.minimum(fitted + 0.5, bins - 1).astype(np.intp) + (in_band * bins)[..., None]
     heights, depths = heights_db.take(lines), envelopes.depth.take(lines)
-    own = step + np.arange(0, straying.size, len(slips))
-
-    columns = np.empty((channels, len(signatures), len(COLUMNS)), np.float32)
-    np.minimum(heights * 0.1, 3, out=columns[..., : len(_LINES)])
-    deep, rest = np.split(columns[..., len(_LINES) :], [len(_DEEP_LINES) + 2], axis=2)
-    deep[..., :-2] = depths[..., _DEEP_LINES]
-    deep[..., -2] = depths[..., _HIGH_HARMONICS].mean(axis=2)
     # Below two bins lies the window's own shape.
-    deep[..., -1] = envelopes.depth[..., 2 * PADDING :].max(axis=2).take(in_band)
-    np.log10(deep + 0.02, out=deep)
-    slip, distance, sideband_distance, error, strikes, in_reach, averaged = np.moveaxis(rest, 2, 0)
-    slip[:] = np.minimum(np.sqrt(straying.take(own)), 3)
-    distance[:] = np.sqrt(np.minimum(off_beat.take(own), 1.5)) * 2
-    sideband_distance[:] = table.sideband_distances
-    error[:] = np.minimum(np.sqrt(errors * expected[:, 0]), 2)
-    strikes[:] = np.log10(expected[:, 0] / PADDING) - 2
-    in_reach[:] = np.minimum(bins / (HARMONICS * expected[:, 0]), 1)
-    averaged[:] = np.log10(windows)
+    deepest = envelopes.depth[..., 2 * PADDING :].max(axis=2).take(in_band)
+    deep = np.concatenate([depths @ _DEPTH_MIXING, deepest[..., None]], axis=2)
+    fixed = plan.columns.take(step + np.arange(0, len(plan.columns), len(plan.ratios)), axis=0)
+    fixed[..., -1] = math.log10(windows)
     return ImpactLines(
-        columns,
-        fitted[..., 0] / np.float32(per_hz),
+        np.concatenate([np.minimum(heights * 0.1, 3), np.log10(deep + 0.02), fixed], axis=2),
+        fitted[..., 0] / (PADDING * duration_s),
         band,
         heights[..., :HARMONICS],
         envelopes.over_floor_db.take(lines[..., :HARMONICS]),
@@ -147,29 +129,60 @@ def impact_lines(
     )
 
 
-@lru_cache(maxsize=160)
-def _slips(steps: int) -> Floats:
-    return np.linspace(-_REACH, _REACH, 2 * steps + 1, dtype=np.float32)
+def _rounded(value: float, step: float) -> float:
+    """To a grid whose points are `step` apart as a share of their size."""
+    return math.exp(round(math.log(value) / step) * step)
 
 
-@lru_cache(maxsize=256)
-def _table(kinematics: Kinematics, signatures: tuple[Signature, ...]) -> _Table:
-    rates = np.array([(s.order, s.sideband_order, s.shaft_order) for s in signatures], np.float32)
-    rolls = np.array([[s.part == "bearing"] for s in signatures], np.float32)
-    beats, drives = zip(*kinematics.turning, strict=True)
-    multiples = rates[:, 1:2] / np.array(beats)
-    distances = np.abs(1 - np.maximum(np.rint(multiples), 1) / multiples).min(axis=1)
-    orders = np.abs(rates @ _LINES.T)
-    return _Table(
-        # A line that falls on 0 Hz for this fault is read from the blank last bin.
-        np.where(orders > 1e-6, orders, 1e6).astype(np.float32),
-        np.array([s.drive for s in signatures]),
-        np.array([s.slip + 0.001 for s in signatures], np.float32),
-        rolls,
-        np.array([[s.fault == "ball"] for s in signatures], np.float32),
-        # A bearing may not be quite the declared one, but teeth cannot slip at all.
-        np.where(rolls, 3, np.inf).astype(np.float32),
-        np.minimum(distances * 20, 1).astype(np.float32),
-        np.array(beats, np.float32),
-        np.array(drives),
+@lru_cache(maxsize=128)
+def _plan(
+    kinematics: Kinematics,
+    signatures: tuple[Signature, ...],
+    speeds_hz: tuple[float, ...],
+    errors: tuple[float, ...],
+    duration_s: float,
+    bins: int,
+) -> _Plan:
+    per_hz = PADDING * duration_s
+    own = [(s.order, s.sideband_order, s.shaft_order, speeds_hz[s.drive]) for s in signatures]
+    orders, shaft_hz = np.split(np.array(own), [3], axis=1)
+    expected = np.abs(orders @ _LINES.T) * shaft_hz * per_hz
+    # A line that falls on 0 Hz for this fault is read from the last bin, which is blank.
+    expected[expected < 1e-3] = 2 * bins
+    first = expected[:, :1]
+    steps = int(min(max(_REACH * 4 * first.max(), 20), 160))
+    slips = np.linspace(-_REACH, _REACH, 2 * steps + 1)
+    rates = first * (1 + slips)
+
+    turning = np.array([order * speeds_hz[drive] * per_hz for order, drive in kinematics.turning])
+    beats = np.append(turning, np.multiply(MAINS_RIPPLE_HZ, per_hz))[:, None, None]
+    multiples = np.clip(np.rint(rates / beats), 1, _MOST_MULTIPLES)
+    off_beat = np.abs(rates - multiples * beats).min(axis=0) / PADDING
+    sidebands = expected[:, SIDEBAND_LINE, None] / turning
+    sidebands_off = np.abs(1 - np.maximum(np.rint(sidebands), 1) / sidebands).min(axis=1)
+    rolls, is_ball, slip, error = np.array(
+        [(s.part == "bearing", s.fault == "ball", s.slip, errors[s.drive]) for s in signatures]
+    ).T[..., None]
+    straying = slips**2 / ((slip + 0.001) ** 2 + (2 * error) ** 2)
+    # A bearing may not be quite the declared one, but teeth cannot slip at all.
+    costs_db = np.minimum(straying, np.where(rolls, 3, np.inf)) * _STRAYING_COST_DB
+    # A ball whose spall wanders may show only as a swell at the rates of its cage.
+    swells = np.where(is_ball, expected[:, _SWELL_LINES], bins).T[..., None]
+    columns = np.broadcast_arrays(
+        np.minimum(np.sqrt(straying), 3),
+        np.sqrt(np.minimum(off_beat, 1.5)) * 2,
+        np.minimum(sidebands_off * 20, 1)[:, None],
+        np.minimum(np.sqrt(error * first), 2),
+        np.log10(first / PADDING) - 2,
+        np.minimum(bins / (HARMONICS * first), 1),
+        0.0,
+    )
+    return _Plan(
+        expected.astype(np.float32),
+        (1 + slips).astype(np.float32),
+        np.minimum(rates * _FITTED + 0.5, bins - 1).astype(np.intp),
+        np.where((off_beat < _IN_TIME_BINS) * rolls, _IN_TIME_SHARE, 1).astype(np.float32),
+        costs_db.astype(np.float32),
+        np.minimum(swells + 0.5, bins - 1).astype(np.intp),
+        np.stack(columns, axis=2, dtype=np.float32).reshape(-1, len(columns)),
     )

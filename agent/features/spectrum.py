@@ -2,7 +2,7 @@
 
 import math
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import scipy.fft
@@ -21,7 +21,7 @@ NEIGHBOURS = np.arange(-1, 2)[:, None, None]
 _SMALL_PRIMES = math.prod((2, 3, 5, 7, 11, 13, 17, 19))
 _SHORTEST_TRIMMED = 8192
 
-_DRIFT_BINS = np.arange(2, 9)
+_DRIFT_BINS = range(2, 9)
 _HIGHEST_DRIFT_HZ = 10.0
 # A pure slope stands 27 dB over the floor of its first block, by this measure, and white noise 13.
 _DRIFT_OVER_FLOOR_DB = 21.0
@@ -29,6 +29,7 @@ _DRIFT_OVER_FLOOR_DB = 21.0
 _OVER_DRIFT = 12.0
 
 Indices = NDArray[np.intp]
+AmplitudeT = TypeVar("AmplitudeT", float, Floats)
 
 
 class Spectrum(NamedTuple):
@@ -105,11 +106,14 @@ def _drift(power: Floats, floor_db: Floats) -> Floats | None:
     """No machine's noise goes on rising towards 0 Hz, since that would move it by metres."""
     if power.shape[1] < FLOOR_BINS:
         return None
-    # A slow shaft's tone may fill half of these bins, so a low quantile stands for their mean.
-    slopes = np.sort(power[:, _DRIFT_BINS] * _DRIFT_BINS**2, axis=1)[:, 2:3] * np.float32(2)
-    pairs = zip(slopes[:, 0].tolist(), floor_db[:, 0].tolist(), strict=True)
-    drifts = [10 * math.log10(slope) > floor + _DRIFT_OVER_FLOOR_DB for slope, floor in pairs]
-    return (slopes * np.array(drifts)[:, None]).astype(np.float32) if any(drifts) else None
+    slopes = []
+    for lowest, floor in zip(
+        power[:, : _DRIFT_BINS.stop].tolist(), floor_db[:, 0].tolist(), strict=True
+    ):
+        # A slow shaft's tone may fill half of these bins, so a low quantile stands for their mean.
+        slope = 2 * sorted(lowest[k] * k * k for k in _DRIFT_BINS)[2]
+        slopes.append([slope * (10 * math.log10(slope) > floor + _DRIFT_OVER_FLOOR_DB)])
+    return np.array(slopes, np.float32) if any(slope for (slope,) in slopes) else None
 
 
 @lru_cache(maxsize=256)
@@ -124,6 +128,11 @@ def quick_length(count: int) -> int:
 def averager(count: int) -> Floats:
     """A product with this takes a mean several times faster than `mean` does."""
     return np.full(count, 1 / count, np.float32)
+
+
+def hann_offset(below: AmplitudeT, at: AmplitudeT, above: AmplitudeT) -> AmplitudeT:
+    """How many bins a tone lies above the middle of three. It is exact up to one bin."""
+    return 2 * (above - below) / (below + 2 * at + above)
 
 
 def decibels(power: Floats) -> Floats:

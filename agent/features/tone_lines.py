@@ -11,6 +11,7 @@ from agent.features.spectrum import (
     Indices,
     Spectrum,
     decibels,
+    hann_offset,
     velocity_weights,
 )
 from agent.features.speed import Speed
@@ -78,9 +79,7 @@ def tone_lines(
         floors_db = np.maximum(floors_db, decibels(slope + np.float32(1e-24)))
     heights_db = np.maximum(decibels(around.max(axis=0)) - floors_db, 0) * in_reach
 
-    # Under a Hann window, this is exact for a tone up to a bin from the middle one.
-    below, at, above = np.sqrt(around)
-    peaks = 2 * (above - below) / (below + 2 * at + above)
+    peaks = hann_offset(*np.sqrt(around))
     misses = (peaks + (centres - exact).astype(np.float32)) / (_MISS_BINS + 1.5 * drives[1] * exact)
     misses *= misses
     counts = np.maximum(1 / (1 + misses * misses * misses), _MISSED_SHARE) * table.counts
@@ -88,15 +87,17 @@ def tone_lines(
     weights = squared_mm_s * counts
     strongest = weights.max(axis=2) + 1e-20
 
-    lines = len(SHAFT_MULTIPLES)
-    columns = np.empty((*strongest.shape, len(COLUMNS)), np.float32)
-    np.multiply(np.minimum(heights_db, _PLAIN_DB), table.counts * 0.1, out=columns[..., :lines])
-    np.sqrt(weights / strongest[..., None], out=columns[..., lines : 2 * lines])
-    strongest_column, own_column, share_column = np.moveaxis(columns[..., 2 * lines :], 2, 0)
-    strongest_column[:] = np.minimum(np.log10(strongest + 0.01), 2.6)
-    own_column[:] = np.minimum(np.log10((weights * table.own).sum(axis=2) + 0.01), 2.6)
-    shares = (power * counts).sum(axis=2) / spectrum.power.sum(axis=1, keepdims=True)
-    share_column[:] = np.log10(shares + 1e-5) * 0.5
+    totals = np.stack([strongest, (weights * table.own).sum(axis=2)], axis=2)
+    shares = (power * counts).sum(axis=2, keepdims=True) / spectrum.power.sum(axis=1)[:, None, None]
+    columns = np.concatenate(
+        [
+            np.minimum(heights_db, _PLAIN_DB) * (table.counts * 0.1),
+            np.sqrt(weights / strongest[..., None]),
+            np.minimum(np.log10(totals + 0.01), 2.6),
+            np.log10(shares + 1e-5) * 0.5,
+        ],
+        axis=2,
+    )
     return ToneLines(columns, exact / duration_s, heights_db, squared_mm_s, weights, table.own)
 
 

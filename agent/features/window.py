@@ -15,7 +15,8 @@ from agent.features.levels import Levels
 from agent.features.profile import Layout
 from agent.features.sensor_check import Extremes, Problems, in_words
 from agent.features.spectrum import Spectrum, quick_length
-from agent.features.speed import SPEED_TOLERANCE, SURE, Expected, Speed, find_speed
+from agent.features.speed import SPEED_TOLERANCE, SURE, Expected, Speed
+from agent.features.speed_search import find_speed
 from agent.features.tachometer import Pulses
 from agent.messages.asset import OverallLevels
 from agent.settings import AssetSettings
