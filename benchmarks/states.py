@@ -1,10 +1,13 @@
 """When real lives warn and alarm, and how often sound machines do, beside a rule on the RMS."""
 
+import math
+import sys
 from concurrent.futures import ProcessPoolExecutor
 from itertools import groupby
 
 import numpy as np
 
+from agent.features.following import SPAN_CYCLES
 from agent.models.model import Model
 from agent.monitoring.monitor import Monitor
 from agent.monitoring.recordings import asset_of, replay_life
@@ -76,10 +79,10 @@ def sound_month(seed, days=30):
     geometry = draw_geometry(list(LAYOUTS.values())[seed % 2], Ranges(), 1500, rng)
     monitor = Monitor(AssetSettings(drivetrain=geometry.drivetrain, rpm=RPM), Model.load())
     simulator = Simulator(Kinematics.of(geometry), RPM, RATE_HZ, seed)
-    duration_s = monitor.window_length(RATE_HZ) / RATE_HZ
+    duration_s = math.ceil(SPAN_CYCLES * 60 / (RPM * monitor.kinematics.slowest_order))
     cold_db, season_db = (rng.uniform(-3, 3) + rng.uniform(-2, 2, 4) for _ in range(2))
     warming_s, load_pct, was_running = rng.uniform(900, 3600), 50.0, True
-    running_states, idle_states, rms_g = [], [], []
+    running_states, idle_states, rms_g, found = [], [], [], set()
     for time_s in range(0, days * DAY_S, INTERVAL_S):
         is_running = time_s % DAY_S < SHIFTS_S and rng.random() > 0.01
         if rng.random() < 0.05:
@@ -96,12 +99,14 @@ def sound_month(seed, days=30):
             cold_db * np.exp(-(time_s % DAY_S) / warming_s) + season_db * time_s / DAY_S / days
         )
         block = Block(coloured(samples, gains_db), RATE_HZ, time_s * RATE_HZ, scale=1.0)
-        (result,) = monitor.run([block])
+        *_, result = monitor.run([block])
         (running_states if is_running else idle_states).append(result.verdict.state)
         rms_g += [result.window.levels.rms_g] * is_running
+        found |= {finding.key for finding in result.verdict.findings}
         was_running = is_running
     # A finding stands through a stop, so a stop does not end an episode.
     states = [state for state in running_states if state != "stopped"]
+    print(seed, episodes(states, FLAGGED), sorted(found), file=sys.stderr, flush=True)
     return (
         episodes(states, ["alarm"]),
         episodes(states, FLAGGED),

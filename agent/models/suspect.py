@@ -107,7 +107,7 @@ class Suspect:
         if own.component == theirs.component:
             if {own.fault, theirs.fault} == {"ball", "cage"}:
                 return True
-            if theirs.fault == "cage" and sum(other.weights) < sum(self.weights) / 2:
+            if theirs.fault in ("cage", "ball") and sum(other.weights) < sum(self.weights) / 2:
                 return True
         # A shaft may be both out of balance and out of line.
         if not own.strikes and (own.component, own.order) == (theirs.component, theirs.order):

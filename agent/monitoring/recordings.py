@@ -89,16 +89,23 @@ def judge_recordings(
     return worst, recording
 
 
-def _how_telling(result: Result) -> tuple[int, bool, bool, float]:
-    """The worst state counts first, then a name, and then the loudest window that shows it."""
+def _how_telling(result: Result) -> tuple[int, bool, bool, bool, float]:
+    """The worst state counts first, then a name, all parts checked, and the loudest to show it."""
     findings = result.verdict.findings
     shown = [item for item in result.found if findings and item.key == findings[0].key]
     level_db = float(result.window.levels.typical_db[findings[0].channel]) if shown else -math.inf
     is_as_bad = any(
         isinstance(one, Finding) and one.severity == findings[0].severity for one in shown
     )
+    is_whole = all(notice.kind != "turns" for notice in result.verdict.notices)
     is_named = bool(findings) and findings[0].fault != UNKNOWN
-    return _LEAST_TO_MOST_TELLING.index(result.verdict.state), is_named, is_as_bad, level_db
+    return (
+        _LEAST_TO_MOST_TELLING.index(result.verdict.state),
+        is_named,
+        is_whole,
+        is_as_bad,
+        level_db,
+    )
 
 
 def _with_delays_within(asset: AssetSettings, recording: Recording, count: int) -> AssetSettings:

@@ -44,7 +44,9 @@ _PLAIN_FIRST_HARMONICS_DB = 10.5
 _PLAIN_DEPTH = 0.17
 _PLAIN_CAGE_SWELL_DB = 10.0
 # Sound gears rattle at a tooth's rate, so its strikes must be this deep in their high harmonics.
-_PLAIN_TOOTH_DEPTH = 0.1
+_PLAIN_TOOTH_DEPTH = 0.16
+# A louder sound mesh or a drifting sensor may bury a fault's tones.
+_PLAIN_TONE_DB, _PLAIN_SHARE_OF_MESH = 9.0, 0.2
 _SAME_RATE = 0.012
 # Most rows show nothing at all, and a few of those teach as much as all.
 _FAINT_DB, _FAINT_WEIGHT = 7.0, 0.15
@@ -141,7 +143,12 @@ def _is_plain(suspect: Suspect, span: EvidenceRows, row: int) -> bool:
     """Many clear harmonics or, at rates that sound parts hardly swell at, a few deep ones."""
     fault, heights_db = suspect.signature.fault, np.array(suspect.heights_db)
     if not (suspect.signature.strikes and span.impacts):
-        return True
+        mesh, *_ = family = suspect.family
+        sidebands, harmonics = sum(family[4:]), sum(family[1:4])
+        is_buried = sidebands < _PLAIN_SHARE_OF_MESH * mesh and harmonics < mesh
+        return bool(
+            heights_db[suspect.main] >= _PLAIN_TONE_DB and not (fault == "gear_wear" and is_buried)
+        )
     if fault == "broken_tooth" and span.impacts.depths[0, row, 2:].mean() < _PLAIN_TOOTH_DEPTH:
         return False
     if heights_db.mean() >= _PLAIN_HARMONICS_DB.get(fault, _USUAL_PLAIN_HARMONICS_DB):
