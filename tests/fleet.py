@@ -10,6 +10,8 @@ from agent.delivery.outbox import Outbox
 from agent.delivery.settings import MqttSettings
 from agent.features.window import Features
 from agent.live.asset import predict
+from agent.live.config import AgentConfig
+from agent.live.configurator import Configurator
 from agent.messages.orders import order_topics
 from agent.models.bundle import read_bundle
 from agent.runtimes.selection import Accelerators
@@ -18,7 +20,7 @@ from agent.updates.deployment import Deployment, UpdateSettings
 from agent.updates.reporter import Reporter
 from agent.updates.updater import Commanded, Updater
 from export.bundle_writer import pack_bundle
-from tests.machines import RATE_HZ, RPM, Machine
+from tests.machines import RATE_HZ, RPM, Machine, simulated
 
 
 @cache
@@ -31,6 +33,23 @@ def renamed_bundle(name, padding=""):
     bundle = read_bundle(None)
     card = bundle.card.model_copy(update={"name": name, "provenance": {"padding": padding}})
     return pack_bundle(card, bundle.networks)
+
+
+class Assets:
+    """Stands in for the running assets: it takes any config, and remembers the last."""
+
+    def __init__(self):
+        self.configs = {}
+        self.failures = {}
+
+    def check(self, name, config):
+        pass
+
+    def arrange(self, configs):
+        self.configs, self.failures = configs, {}
+
+    def failure(self, name):
+        return self.failures.get(name)
 
 
 class Device:
@@ -48,7 +67,12 @@ class Device:
             mqtt, identity, outbox, lambda message: self.updater.receive(message)
         )
         self.commands = Mock(Commanded)
-        self.updater = Updater(name, settings, self.deployment, self.link, {"pump": self.commands})
+        self.assets = Assets()
+        config = AgentConfig(device=name, updates=settings, assets={"pump": simulated()})
+        self.configurator = Configurator(config, None, self.folder, reporter, self.assets)
+        self.updater = Updater(
+            name, settings, self.deployment, self.link, {"pump": self.commands}, self.configurator
+        )
         self.link.start()
 
     @property
@@ -56,6 +80,7 @@ class Device:
         return self.deployment.slots["pump"].active.model.card.name
 
     def work(self):
+        self.configurator.review()
         self.updater.work()
         self.link.flush()
 

@@ -2,7 +2,8 @@
 
 import logging
 import time
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from agent.captures.recorder import AssetCaptures
 from agent.captures.sender import CaptureSender
@@ -10,9 +11,9 @@ from agent.delivery.outbox import Outbox
 from agent.features.window import Features, Window
 from agent.live.annunciator import Annunciator, Mute
 from agent.live.asset_publisher import AssetPublisher
-from agent.live.config import AgentConfig
+from agent.live.config import AgentConfig, AssetConfig
 from agent.live.joiner import Joiner
-from agent.live.process_values import ProcessValue
+from agent.live.process_values import Feed, ProcessValue
 from agent.live.source_reader import Arrival, SourceReader
 from agent.live.state_migration import from_format_1
 from agent.messages.asset import Verdict
@@ -32,45 +33,65 @@ FORMAT_VERSION = 2
 _SAVE_EVERY_S = 300.0
 
 
+class Shared(NamedTuple):
+    """What all assets of an agent have in common."""
+
+    agent: AgentConfig
+    outbox: Outbox
+    sender: CaptureSender
+    folder: StateFolder
+
+
 class LiveAsset:
     def __init__(
         self,
         name: str,
-        agent: AgentConfig,
+        config: AssetConfig,
         model: Model,
         readers: list[SourceReader],
-        outbox: Outbox,
-        sender: CaptureSender,
-        folder: StateFolder,
+        shared: Shared,
     ) -> None:
-        self._config = config = agent.assets[name]
-        self.name, self.readers, self.monitor = name, readers, Monitor(config, model)
+        self.name, self.readers = name, readers
+        self._shared, self._sender, self._folder = shared, shared.sender, shared.folder
         self._joiner = Joiner(len(readers)) if len(readers) > 1 else None
-        self.publisher = AssetPublisher(agent.device, name, config.telemetry_every_s, outbox)
-        self.captures = AssetCaptures(config, agent.captures)
-        self._sender, self._folder = sender, folder
-        feeds = (
-            (config.rpm_topic, "rpm", 2e5, self.monitor.report_speed),
-            (config.load_topic, "load_pct", 1e3, self.monitor.report_load),
+        self._set_up(config, model)
+        # The monitor is looked up each time, since a new config brings a new one.
+        feeds: tuple[tuple[Feed | None, str, float, Callable[[float | None], None]], ...] = (
+            (config.rpm_topic, "rpm", 2e5, lambda rpm: self.monitor.report_speed(rpm)),
+            (config.load_topic, "load_pct", 1e3, lambda pct: self.monitor.report_load(pct)),
         )
         self.process_values = [
             ProcessValue(feed, key, highest, config.topic_timeout_s, report)
             for feed, key, highest, report in feeds
             if feed
         ]
-        self._unsuitable: str | None = None
         self._latest: tuple[Verdict, float] | None = None
+        self._save_at = time.monotonic() + _SAVE_EVERY_S
+        self._folder.load(f"asset-{name}", FORMAT_VERSION, self._restore)
+        self._outlook = self.monitor.outlook()
+
+    def reconfigure(self, config: AssetConfig) -> None:
+        """On the same sources. What would outlive a restart carries on."""
+        self.end_captures()
+        state = self._state()
+        self._set_up(config, self.monitor.model)
+        self._restore({"format_version": FORMAT_VERSION, **state})
+        self._outlook = self.monitor.outlook()
+
+    def _set_up(self, config: AssetConfig, model: Model) -> None:
+        agent, outbox = self._shared.agent, self._shared.outbox
+        self.config, self.monitor = config, Monitor(config, model)
+        self.publisher = AssetPublisher(agent.device, self.name, config.telemetry_every_s, outbox)
+        self.captures = AssetCaptures(config, agent.captures)
+        self.unsuitable: str | None = None
         self._judged: tuple[Verdict, float | None] | None = None
         """The verdict and load of the window that a requested capture would end with."""
-        self._save_at = time.monotonic() + _SAVE_EVERY_S
-        folder.load(f"asset-{name}", FORMAT_VERSION, self._restore)
-        self._outlook = self.monitor.outlook()
 
     @property
     def problems(self) -> list[str]:
         found = [
             *(reader.problem for reader in self.readers),
-            self._unsuitable,
+            self.unsuitable,
             *(v.problem for v in self.process_values),
         ]
         found += self.monitor.problems
@@ -88,12 +109,12 @@ class LiveAsset:
         for value in self.process_values:
             value.pass_on()
         try:
-            block = self._joined(self._config.sources[source].own_part(arrival.block), source)
+            block = self._joined(self.config.sources[source].own_part(arrival.block), source)
             if block is None:
                 return []
             windows = list(self.monitor.windows(block))
         except Exception as error:  # whatever one sensor sends, the other assets go on
-            if not isinstance(error, GearwatchError) and str(error) != self._unsuitable:
+            if not isinstance(error, GearwatchError) and str(error) != self.unsuitable:
                 _log.exception("%s: cannot measure this signal", self.name)
             self._refuse(str(error))
             return []
@@ -104,7 +125,7 @@ class LiveAsset:
         if outcome.prediction is None:
             self._refuse(outcome.failure)
             return
-        self._unsuitable, self.monitor.model = None, outcome.served.model
+        self.unsuitable, self.monitor.model = None, outcome.served.model
         result = self.monitor.judge(window, outcome.prediction)
         if self._latest and result.verdict.baseline and not self._latest[0].baseline:
             self._save_at = 0.0
@@ -143,6 +164,11 @@ class LiveAsset:
             self._sender.keep_and_send(self.name, capture)
         return bool(finished)
 
+    def end_captures(self) -> None:
+        """Those that are under way are sent with the signal that they have."""
+        self.captures.recorder.interrupt()
+        self.send_captures()
+
     def mute(self, duration_s: float) -> None:
         self.publisher.mute = Mute(duration_s)
         self._say_and_save()
@@ -161,13 +187,15 @@ class LiveAsset:
     def save_if_due(self, closing: bool = False) -> None:
         if closing or time.monotonic() >= self._save_at:
             self._save_at = time.monotonic() + _SAVE_EVERY_S
-            state = {
-                "monitor": self.monitor.to_json(),
-                "annunciator": self.publisher.annunciator.model_dump(mode="json"),
-                "mute": self.publisher.mute.to_json(),
-                "captured": self.captures.standing,
-            }
-            self._folder.save(f"asset-{self.name}", FORMAT_VERSION, state)
+            self._folder.save(f"asset-{self.name}", FORMAT_VERSION, self._state())
+
+    def _state(self) -> dict[str, Any]:
+        return {
+            "monitor": self.monitor.to_json(),
+            "annunciator": self.publisher.annunciator.model_dump(mode="json"),
+            "mute": self.publisher.mute.to_json(),
+            "captured": self.captures.standing,
+        }
 
     def _joined(self, block: Block, source: int) -> Block | None:
         if self._joiner is None:
@@ -196,7 +224,7 @@ class LiveAsset:
 
     def _refuse(self, reason: str) -> None:
         """The signal does not suit the config or the model."""
-        self._unsuitable = reason
+        self.unsuitable = reason
         self._publish_without_window(self.monitor.lose_signal(reason))
 
     def _publish_without_window(self, verdict: Verdict) -> None:

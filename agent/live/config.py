@@ -3,7 +3,15 @@
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
+from pydantic import (
+    Field,
+    ModelWrapValidatorHandler,
+    NonNegativeFloat,
+    PositiveFloat,
+    PrivateAttr,
+    ValidationInfo,
+    model_validator,
+)
 
 from agent.captures.recorder import CaptureSettings
 from agent.delivery.settings import MqttSettings
@@ -27,7 +35,29 @@ _WEEK_S = 7 * 24 * 3600
 _TELEMETRY_BYTES = 2048
 
 
-class PointConfig(Point):
+class _AsWritten(Settings):
+    """Two copies of a file agree as they are written, though they lie in different folders."""
+
+    _written: dict[str, Any] = PrivateAttr(default_factory=dict)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _keep_as_written(
+        cls, given: Any, parse: ModelWrapValidatorHandler["_AsWritten"], info: ValidationInfo
+    ) -> "_AsWritten":
+        settings = parse(given)
+        if isinstance(given, dict):
+            given = Geometry._look_up_own_bearings(given, info)  # type: ignore[operator]
+            settings._written = {key: value for key, value in given.items() if value is not None}
+        return settings
+
+    @property
+    def written(self) -> dict[str, Any]:
+        """The keys that were given, with the bearings of a `catalogue` in place of their names."""
+        return self._written
+
+
+class PointConfig(Point, _AsWritten):
     source: AnySource | None = None
 
     @property
@@ -35,7 +65,7 @@ class PointConfig(Point):
         return self.source is not None
 
 
-class AssetConfig(AssetSettings):
+class AssetConfig(AssetSettings, _AsWritten):
     source: AnySource
     points: dict[str, PointConfig] = Field(default_factory=dict)
     model: LocalPath | None = None
@@ -72,6 +102,10 @@ class AssetConfig(AssetSettings):
         """Raises InputError for what can be seen to be wrong without starting the stream."""
         for source in self.sources:
             source.check()
+        self.check_length()
+
+    def check_length(self) -> None:
+        """Raises InputError if a replay does not fill a window."""
         if isinstance(self.source, ReplaySource) and not self.trigger:
             recording = open_recording(self.source)
             needed = window_length(recording.sample_rate_hz, self.top_rpm, Kinematics.of(self))
@@ -82,7 +116,7 @@ class AssetConfig(AssetSettings):
                 )
 
 
-class AgentConfig(Settings):
+class AgentConfig(_AsWritten):
     device: Name
     state_dir: LocalPath = Field(default=Path("state"), validate_default=True)
     mqtt: MqttSettings = Field(default_factory=MqttSettings)

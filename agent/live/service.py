@@ -2,18 +2,19 @@
 
 import threading
 import time
-from collections import defaultdict
-from collections.abc import Iterator
 from itertools import islice
+from pathlib import Path
 
 from agent.captures.sender import LARGEST_QUEUED_BYTES, CaptureSender
 from agent.captures.store import CaptureStore
 from agent.delivery.connection import Identity, Incoming
 from agent.delivery.link import BrokerLink
 from agent.delivery.outbox import Outbox
-from agent.features.window import Window
-from agent.live.asset import LiveAsset, predict
-from agent.live.config import AgentConfig
+from agent.live.asset import LiveAsset, Shared, predict
+from agent.live.asset_set import AssetSet
+from agent.live.config import AgentConfig, AssetConfig
+from agent.live.configurator import Configurator
+from agent.live.feeds import Feeds
 from agent.live.source_reader import SourceReader
 from agent.live.status import StatusPublisher, Watchdog
 from agent.messages.device import Status
@@ -36,10 +37,14 @@ def outbox_limit_bytes(config: AgentConfig) -> int:
 
 
 class Agent:
-    def __init__(self, config: AgentConfig) -> None:
-        """Raises GearwatchError for whatever is wrong that running longer would not mend."""
+    def __init__(self, config: AgentConfig, path: Path | None = None) -> None:
+        """`path` is the config's file, which `reload` reads again.
+
+        Raises GearwatchError for whatever is wrong that running longer would not mend.
+        """
         self._device = device = config.device
         self._stop, self._wake = threading.Event(), threading.Event()
+        self._wants_reload = False
         for asset in config.assets.values():
             asset.check_source()
         accelerators = Accelerators.choose(config.runtime, config.state_dir)
@@ -49,29 +54,28 @@ class Agent:
         models = {name: asset.model for name, asset in config.assets.items()}
         self._deployment = Deployment(models, config.updates, accelerators, folder, reporter)
         store = CaptureStore(config.state_dir / "captures", config.captures.store_mb)
-        self._captures = CaptureSender(device, store, outbox)
-        slots = self._deployment.slots
-        self._assets = {
-            name: LiveAsset(
-                name, config, slots[name].active.model, readers, outbox, self._captures, folder
-            )
-            for name, readers in _readers_for(config, self._stop, self._wake).items()
-        }
-        self._fed_by: dict[SourceReader, list[tuple[LiveAsset, int]]] = defaultdict(list)
-        for live in self._assets.values():
-            for number, reader in enumerate(live.readers):
-                self._fed_by[reader].append((live, number))
-        self._values = [value for live in self._assets.values() for value in live.process_values]
-        subscriptions = {
-            *order_topics(device, config.updates.groups),
-            *(v.topic for v in self._values),
-        }
+        self._shared = Shared(config, outbox, CaptureSender(device, store, outbox), folder)
+        # No config can bring a topic that the file lacks, so these subscriptions are all.
+        feeds = (feed for a in config.assets.values() for feed in (a.rpm_topic, a.load_topic))
+        self._feeds = Feeds(feed.topic for feed in feeds if feed)
+        self._set = AssetSet(self._deployment, self._wake, self._new_asset)
+        self._assets = self._set.by_name
+        self._configurator = Configurator(config, path, folder, reporter, self._set)
+        self._fit_outbox()
+        subscriptions = {*order_topics(device, config.updates.groups), *self._feeds.topics}
         will = Status(time=time.time(), device=device, online=False, reason="connection lost")
         identity = Identity(f"gearwatch-{device}", will, tuple(subscriptions))
-        self._link = BrokerLink(config.mqtt, identity, outbox, self._receive)
-        self._updater = Updater(device, config.updates, self._deployment, self._link, self._assets)
-        assets = list(self._assets.values())
-        self._status = StatusPublisher(device, assets, self._deployment, self._link, folder)
+        self._link = link = BrokerLink(config.mqtt, identity, outbox, self._receive)
+        self._updater = Updater(
+            device, config.updates, self._deployment, link, self._assets, self._configurator
+        )
+        self._status = StatusPublisher(
+            device, self._assets.values(), self._deployment, link, folder
+        )
+
+    def reload(self) -> None:
+        """Read the config's file again, within a tick. Safe in a signal handler."""
+        self._wants_reload = True
 
     def stop(self) -> None:
         """Safe from another thread."""
@@ -79,32 +83,35 @@ class Agent:
         self._wake.set()
 
     def run(self) -> None:
-        watchdog, tick_at = Watchdog(), 0.0
+        watchdog = Watchdog()
         self._link.start()
-        for reader in self._fed_by:
-            reader.start()
         watchdog.notify("READY=1")
         try:
-            while not self._stop.is_set():
-                self._wake.clear()
-                judged = self._judge_arrivals()
-                if self._updater.has_mail or time.monotonic() >= tick_at:
-                    tick_at = time.monotonic() + _TICK_S
-                    self._tick()
-                    # Only a pass that has judged, stored and sent all there was counts as progress.
-                    if self._link.is_alive:
-                        watchdog.progress()
-                elif judged:
-                    self._store_and_send()
-                self._wake.wait(max(0.0, tick_at - time.monotonic()))
+            with self._configurator.watching_for_crashes():
+                self._monitor(watchdog)
             self._deployment.note_clean_stop()
         finally:
             watchdog.notify("STOPPING=1")
             self._shut_down()
 
+    def _monitor(self, watchdog: Watchdog) -> None:
+        tick_at = 0.0
+        while not self._stop.is_set():
+            self._wake.clear()
+            judged = self._judge_arrivals()
+            if self._updater.has_mail or time.monotonic() >= tick_at:
+                tick_at = time.monotonic() + _TICK_S
+                self._tick()
+                # Only a pass that has judged, stored and sent all there was counts as progress.
+                if self._link.is_alive:
+                    watchdog.progress()
+            elif judged:
+                self._store_and_send()
+            self._wake.wait(max(0.0, tick_at - time.monotonic()))
+
     def _judge_arrivals(self) -> bool:
         """In batches, so that the features of a few windows are all that is ever in memory."""
-        measured, judged = self._measured(), False
+        measured, judged = self._set.measured(), False
         while waiting := list(islice(measured, _WINDOWS_A_BATCH)):
             jobs = [(asset.name, window.features) for asset, window, _ in waiting]
             outcomes = predict(self._deployment, jobs)
@@ -113,15 +120,25 @@ class Agent:
             judged = True
         return judged
 
-    def _measured(self) -> Iterator[tuple[LiveAsset, Window, float]]:
-        for reader, assets in self._fed_by.items():
-            for arrival in reader.arrivals():
-                for asset, number in assets:
-                    yield from ((asset, *timed) for timed in asset.measure(arrival, number))
-            reader.wanted_sample = min(asset.wanted_sample for asset, _ in assets)
+    def _new_asset(self, name: str, config: AssetConfig, readers: list[SourceReader]) -> LiveAsset:
+        model = self._deployment.slots[name].active.model
+        asset = LiveAsset(name, config, model, readers, self._shared)
+        self._feeds.connect(name, asset.process_values, config.topic_timeout_s)
+        return asset
+
+    def _fit_outbox(self) -> None:
+        """It only grows, so that a smaller config drops no backlog."""
+        assets = {name: asset.config for name, asset in self._assets.items()}
+        needed = outbox_limit_bytes(self._shared.agent.model_copy(update={"assets": assets}))
+        self._shared.outbox.limit_bytes = max(self._shared.outbox.limit_bytes, needed)
 
     def _tick(self) -> None:
+        if self._wants_reload:
+            self._wants_reload = False
+            self._configurator.reload()
+        self._configurator.review()
         self._updater.work()
+        self._fit_outbox()
         for name, asset in self._assets.items():
             served = self._deployment.slots[name].active
             served.require_runtime()
@@ -131,7 +148,7 @@ class Agent:
             # A whole line alarming at once must not hold up the next verdicts.
             if asset.send_captures() and (self._wake.is_set() or time.monotonic() > enough_at):
                 break
-        self._status.publish_if_due(self._captures.problem)
+        self._status.publish_if_due([self._shared.sender.problem, *self._configurator.problems])
         self._store_and_send()
 
     def _store_and_send(self) -> None:
@@ -141,41 +158,20 @@ class Agent:
             asset.save_if_due()
 
     def _receive(self, incoming: Incoming) -> None:
-        values = [value for value in self._values if value.topic == incoming.topic]
-        for value in values:
-            value.receive(incoming.payload)
-        if not values:
+        if incoming.topic in self._feeds.topics:
+            self._feeds.receive(incoming)
+        else:
             self._updater.receive(incoming)
             self._wake.set()
 
     def _shut_down(self) -> None:
-        self._stop.set()
+        self._set.stop()
         for asset in self._assets.values():
-            asset.captures.recorder.interrupt()
-            asset.send_captures()
+            asset.end_captures()
         farewell = Status(time=time.time(), device=self._device, online=False, reason="stopped")
         self._link.outbox.send(farewell)
         self._link.close()
         for asset in self._assets.values():
             asset.save_if_due(closing=True)
-        deadline = time.monotonic() + 1
-        for reader in self._fed_by:
-            reader.join(max(0.0, deadline - time.monotonic()))
+        self._set.join(1.0)
         self._folder.close()
-
-
-def _readers_for(
-    config: AgentConfig, stop: threading.Event, wake: threading.Event
-) -> dict[str, list[SourceReader]]:
-    """By asset, one for each of its sources. Channels of one sensor share its reader."""
-    opened: dict[object, SourceReader] = {}
-    return {
-        name: [
-            opened.setdefault(
-                source.whole() if source.is_sensor else (name, number),
-                SourceReader(source.whole(), stop, wake),
-            )
-            for number, source in enumerate(asset.sources)
-        ]
-        for name, asset in config.assets.items()
-    }

@@ -4,6 +4,7 @@ import logging
 import os
 import socket
 import time
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from importlib.metadata import version
 
@@ -25,7 +26,7 @@ class StatusPublisher:
     def __init__(
         self,
         device: str,
-        assets: list[LiveAsset],
+        assets: Collection[LiveAsset],
         deployment: Deployment,
         link: BrokerLink,
         folder: StateFolder,
@@ -41,12 +42,12 @@ class StatusPublisher:
         self._sent_at = time.monotonic()
         self._cpu_s = time.process_time()
 
-    def publish_if_due(self, capture_problem: str | None) -> None:
+    def publish_if_due(self, other_problems: Iterable[str | None]) -> None:
         outbox, now = self._link.outbox, time.monotonic()
         problems = [problem for asset in self._assets for problem in asset.problems]
         problems += [
             *self._folder.problems.values(),
-            *filter(None, [outbox.problem, capture_problem]),
+            *filter(None, [outbox.problem, *other_problems]),
         ]
         problems += self._broker_problems()
         served = {name: slot.active for name, slot in self._deployment.slots.items()}

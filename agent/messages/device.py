@@ -44,6 +44,8 @@ class Progress(Part):
     model: Omitted[str] = None
     assets: Omitted[list[str]] = None
     pieces: Omitted[int] = None
+    config: Omitted[str] = None
+    changes: Omitted[list[str]] = None
 
 
 class Step(Progress, Message):
@@ -85,4 +87,5 @@ class Update(Message):
     last_number: int
     uptime_s: Omitted[Annotated[float, rounded_to(3)]] = None
     assets: dict[str, Deployed]
+    configs: Omitted[dict[str, str]] = None
     orders: dict[str, LatestStep]

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 from pydantic import Field, PositiveInt, model_validator
 
@@ -16,11 +16,15 @@ LONGEST_MUTE_S = 30 * 86_400
 SIGNING_CONTEXT = b"gearwatch order 1\n"
 """Signed along with the JSON, so that nothing else that a key has signed can pass for an order."""
 
+ALL_CONFIGS = "all"
+
 _WAITING = "waiting"
 
-Action = Literal[
+AssetAction = Literal[
     "activate", "shadow", "rollback", "repaired", "accept", "acknowledge", "mute", "capture"
 ]
+ConfigAction = Literal["preview", "configure", "rollback_config"]
+Action = Literal[AssetAction, ConfigAction]
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 
 
@@ -28,6 +32,25 @@ class Release(Settings):
     sha256: Sha256
     size: PositiveInt
     pieces: tuple[Sha256, ...] = Field(min_length=1)
+
+
+class Fixed(Settings):
+    """Stands for a value that no order can change, so that a device can tell whether it has it."""
+
+    digest: str
+    channels: tuple[str, ...] = ()
+
+
+class SentAsset(Settings):
+    settings: dict[str, Any] = Field(default_factory=dict)
+    fixed: dict[str, Fixed] = Field(default_factory=dict)
+
+
+class SentConfig(Settings):
+    id: Name
+    assets: dict[Name, SentAsset] = Field(default_factory=dict)
+    fixed: dict[str, str] = Field(default_factory=dict)
+    """A digest of each of the device's own keys that the file has."""
 
 
 class Order(Settings):
@@ -47,6 +70,10 @@ class Order(Settings):
     to_model: str | None = None
     capture_id: str | None = None
     """A stored capture to send again, instead of taking a new one."""
+    config: SentConfig | None = None
+    """Of the order's assets, those that it lacks are removed."""
+    undo_config: str | None = None
+    """An id, or ALL_CONFIGS. Left out, it is the latest."""
 
     @model_validator(mode="after")
     def _require_its_parts(self) -> "Order":
@@ -54,6 +81,8 @@ class Order(Settings):
             raise ValueError("it names no device or group")
         if not (self.release if self.brings_model else self.session):
             raise ValueError(f"'{self.action}' lacks its release or session")
+        if (self.config is None) == (self.action in ("preview", "configure")):
+            raise ValueError("a config goes with 'preview' and 'configure', and with nothing else")
         return self
 
     @property
@@ -61,8 +90,14 @@ class Order(Settings):
         return self.action in ("activate", "shadow")
 
     @property
+    def is_about_config(self) -> bool:
+        return self.action in get_args(ConfigAction)
+
+    @property
     def sequence(self) -> str:
-        """Each asset has a rising number for its models, and one for each other action."""
+        """Each asset has a rising number for its models, and one for each other kind of order."""
+        if self.action in ("configure", "rollback_config"):
+            return "config"
         return "model" if self.brings_model or self.action == "rollback" else self.action
 
     @property

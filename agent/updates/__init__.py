@@ -1,1 +1,1 @@
-"""Signed orders from the network: new models, rollbacks, repairs and mutes."""
+"""Signed orders from the network: new models and configs, rollbacks, repairs and mutes."""

@@ -9,8 +9,15 @@ class Addressee:
     def __init__(self, device: str, groups: tuple[str, ...], deployment: Deployment) -> None:
         self._device = device
         self._groups = groups
-        self._assets = list(deployment.slots)
+        self._deployment = deployment
+        self._config_numbers: dict[str, int] = {}
+        """These orders are for one run of the agent, so their numbers need not outlive it."""
         self._ledger, self._reporter = deployment.ledger, deployment.reporter
+
+    @property
+    def last_number(self) -> int:
+        numbers = [record.numbers for record in self._ledger.records.assets.values()]
+        return max((n for own in (*numbers, self._config_numbers) for n in own.values()), default=0)
 
     def passes_over(self, order: Order, retained: bool) -> bool:
         """A stage of a roll-out that is for others, or a kept order that is done, is no refusal."""
@@ -29,23 +36,41 @@ class Addressee:
 
     def assets_for(self, order: Order) -> list[str]:
         """The assets that the order applies to. Raises OrderRefusedError."""
-        if order.group not in (None, *self._groups) or self._leaves_this_device_out(order):
-            raise OrderRefusedError("it is meant for another device or group")
-        unknown = set(order.assets) - set(self._assets)
+        self._require_this_device(order)
+        unknown = set(order.assets) - self._deployment.slots.keys()
         if not self._named_assets(order) or (unknown and not order.group):
             raise OrderRefusedError(f"this device has no asset {', '.join(sorted(unknown))}")
         assets = self.newer_for(order)
         if not assets:
-            raise OrderRefusedError(f"number {order.number} is replayed, or older than the last")
+            raise _replayed(order)
+        self.require_in_time(order)
+        return assets
+
+    def admit_config(self, order: Order) -> None:
+        """Its assets need not exist yet. Raises OrderRefusedError."""
+        self._require_this_device(order)
+        self.require_in_time(order)
+        if order.number <= self._config_numbers.get(order.sequence, 0):
+            raise _replayed(order)
+        self._config_numbers[order.sequence] = order.number
+
+    def require_in_time(self, order: Order) -> None:
         if not order.brings_model and order.session != self._reporter.session:
             raise OrderRefusedError("the agent has restarted since it was signed; send it again")
         expiry_s = order.expires_at_uptime_s
         if expiry_s is not None and self._reporter.uptime_s > expiry_s:
             raise OrderRefusedError("it came too late for its sender; send it again")
-        return assets
+
+    def _require_this_device(self, order: Order) -> None:
+        if order.group not in (None, *self._groups) or self._leaves_this_device_out(order):
+            raise OrderRefusedError("it is meant for another device or group")
 
     def _leaves_this_device_out(self, order: Order) -> bool:
         return bool(order.devices) and self._device not in order.devices
 
     def _named_assets(self, order: Order) -> list[str]:
-        return [asset for asset in self._assets if asset in (order.assets or [asset])]
+        return [asset for asset in self._deployment.slots if asset in (order.assets or [asset])]
+
+
+def _replayed(order: Order) -> OrderRefusedError:
+    return OrderRefusedError(f"number {order.number} is replayed, or older than the last")

@@ -93,14 +93,29 @@ class Deployment:
         self.accelerators = accelerators
         self._settings = settings
         self._served: WeakValueDictionary[str, ServedModel] = WeakValueDictionary()
-        bundles = {path: read_bundle(path) for path in set(configured.values())}
-        self._configured = {name: self._serve(bundles[path]) for name, path in configured.items()}
-        self.slots = {name: Slot(served) for name, served in self._configured.items()}
-        for name, path in configured.items():
+        self._by_path: dict[Path | None, ServedModel] = {}
+        self._configured: dict[str, ServedModel] = {}
+        self.slots: dict[str, Slot] = {}
+        self.arrange(configured)
+
+    def arrange(self, configured: dict[str, Path | None]) -> None:
+        """Serve just these assets. Raises ModelRejectedError."""
+        self._configured = {name: self._from_file(path) for name, path in configured.items()}
+        self.slots = {name: slot for name, slot in self.slots.items() if name in configured}
+        added = [name for name in configured if name not in self.slots]
+        for name in added:
+            served = self._configured[name]
+            self.slots[name] = Slot(served)
             # A release of gearwatch brings a new built-in model, which is no change of config.
-            self._resume(name, bundles[path].sha256 if path else "built-in")
-        if any(record.history or record.shadow for record in self.ledger.records.assets.values()):
+            self._resume(name, served.model.bundle.sha256 if configured[name] else "built-in")
+        records = self.ledger.records.assets.values()
+        if added and any(record.history or record.shadow for record in records):
             self.ledger.save()
+
+    def model_for(self, asset: str, configured: Path | None) -> Model:
+        """Of an asset that may not run yet. Raises ModelRejectedError."""
+        slot = self.slots.get(asset)
+        return (slot.active if slot else self._from_file(configured)).model
 
     def note_outcome(self, asset: str, features: Features, outcome: Outcome) -> None:
         """Of the active model. One on probation is rolled back if it fails or is too slow."""
@@ -232,6 +247,11 @@ class Deployment:
         if to_model not in known:
             raise OrderRefusedError(f"{asset} has no such earlier model; it has {', '.join(known)}")
         return len(known) - 1 - known[::-1].index(to_model)
+
+    def _from_file(self, path: Path | None) -> ServedModel:
+        if path not in self._by_path:
+            self._by_path[path] = self._serve(read_bundle(path))
+        return self._by_path[path]
 
     def _stored(self, pushed: Pushed) -> ServedModel:
         return self._served.get(pushed.sha256) or self._serve(self.ledger.bundle(pushed.sha256))

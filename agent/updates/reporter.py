@@ -12,6 +12,9 @@ _log = logging.getLogger(__name__)
 
 _ORDERS_REMEMBERED = 16
 _PROGRESS_EVERY_S = 10.0
+# These keep a report well under the 64 kB that a broker must take.
+_CHANGES_LISTED = 100
+_LONGEST_CHANGE = 240
 
 
 class Reporter:
@@ -36,6 +39,13 @@ class Reporter:
         self, order_id: str, step: StepName, reason: str | None = None, **details: Any
     ) -> None:
         _log.info("order %s: %s", order_id, ": ".join(filter(None, [step, reason])))
+        if changes := details.get("changes"):
+            more = len(changes) - _CHANGES_LISTED
+            details["changes"] = [change[:_LONGEST_CHANGE] for change in changes[:_CHANGES_LISTED]]
+            details["changes"] += [f"and {more} more, which the device will log"] * (more > 0)
+            # For the same reason, the summary has the changes of only one order.
+            brief = {"changes": None}
+            self._orders = {key: one.model_copy(update=brief) for key, one in self._orders.items()}
         progress = LatestStep(step=step, reason=reason and reason[:500], **details)
         self._outbox.send(
             Step(
@@ -52,7 +62,9 @@ class Reporter:
     def summary_is_due(self) -> bool:
         return time.monotonic() >= self._summary_at
 
-    def summarise(self, assets: dict[str, Deployed], last_number: int) -> None:
+    def summarise(
+        self, assets: dict[str, Deployed], configs: dict[str, str], last_number: int
+    ) -> None:
         self._summary_at = time.monotonic() + _PROGRESS_EVERY_S
         summary = Update(
             time=0,
@@ -61,6 +73,7 @@ class Reporter:
             groups=self._groups,
             last_number=last_number,
             assets=assets,
+            configs=configs or None,
             orders=self._orders,
         )
         if summary != self._summary:

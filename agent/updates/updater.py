@@ -5,12 +5,13 @@ import queue
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
-from typing import Protocol
+from typing import Protocol, cast
 
 from typing_extensions import assert_never
 
@@ -19,6 +20,7 @@ from agent.delivery.link import BrokerLink
 from agent.messages.orders import (
     MAX_ORDER_BYTES,
     PIECE_BYTES,
+    AssetAction,
     Order,
     copy_topics,
     is_copy,
@@ -56,6 +58,16 @@ class Commanded(Protocol):
     def capture(self, order_id: str, stored_id: str | None) -> None: ...
 
 
+class Configurable(Protocol):
+    """The device's config, as an order sees it."""
+
+    @property
+    def config_ids(self) -> dict[str, str]: ...
+
+    def carry_out(self, order_id: str, order: Order, require_in_time: Callable[[], None]) -> None:
+        """It reports the step itself, or raises GearwatchError."""
+
+
 @dataclass
 class _Job:
     id: str
@@ -74,17 +86,21 @@ class Updater:
         deployment: Deployment,
         link: BrokerLink,
         assets: Mapping[str, Commanded],
+        config: Configurable,
     ) -> None:
-        """Raises InputError."""
+        """`assets` may change with the config. Raises InputError."""
         self._addressee = Addressee(device, settings.groups, deployment)
-        self._copy_topics = copy_topics(device, settings.groups, list(assets))
+        self._copy_topics = partial(copy_topics, device, settings.groups)
         self._turns_since = 0, time.monotonic()
         """The number of the link's connection, and when it was first seen."""
         self._keys = [load_public_key(path) for path in settings.trusted_keys]
         self._deployment = deployment
         self._ledger, self._reporter = deployment.ledger, deployment.reporter
         self._link = link
-        self._assets = assets
+        self._assets, self._config = assets, config
+        self._names = list(assets)
+        self._releases: dict[str, Incoming] = {}
+        """By topic, those that the broker keeps, for assets that are added later."""
         self._mail: queue.Queue[Incoming] = queue.Queue(_MAIL_KEPT)
         self._jobs: dict[str, _Job] = {}
         self._seen: deque[str] = deque(maxlen=256)
@@ -103,9 +119,11 @@ class Updater:
 
     def work(self) -> None:
         """On the monitoring thread, between windows. It never waits."""
+        self._follow_assets()
         for _ in range(self._mail.qsize()):
             incoming = self._mail.get_nowait()
             if not incoming.payload:  # it clears a retained order, or asks who is there
+                self._releases.pop(incoming.topic, None)
                 self._reporter.repeat_summary()
             elif is_copy(incoming.topic):
                 self._take_order(incoming._replace(retained=True))
@@ -120,17 +138,25 @@ class Updater:
         pieces = (islice(job.download.missing, _TOPICS_AT_ONCE) for job in self._jobs.values())
         self._link.also_subscribe(set(self._copies_to_ask_for()).union(*pieces))
         if self._reporter.summary_is_due:
-            records = self._ledger.records.assets.values()
-            last_number = max((n for record in records for n in record.numbers.values()), default=0)
             assets = {asset: self._deployment.summary(asset) for asset in self._deployment.slots}
-            self._reporter.summarise(assets, last_number)
+            self._reporter.summarise(assets, self._config.config_ids, self._addressee.last_number)
+
+    def _follow_assets(self) -> None:
+        """An added asset gets the model that it would get after a restart."""
+        has_new = not set(self._assets) <= set(self._names)
+        self._names = list(self._assets)
+        if has_new:
+            self._seen.clear()
+            self._turns_since = self._link.connections, time.monotonic()
+            for incoming in list(self._releases.values()):
+                self._take_order(incoming._replace(retained=True))
 
     def _copies_to_ask_for(self) -> list[str]:
         """After each connection, all of them in turn. The last few stay."""
         if self._turns_since[0] != self._link.connections or not self._link.ready.is_set():
             self._turns_since = self._link.connections, time.monotonic()
         turn = int((time.monotonic() - self._turns_since[1]) / _TURN_S)
-        return self._copy_topics[: (turn + 1) * _TOPICS_AT_ONCE][-_TOPICS_AT_ONCE:]
+        return self._copy_topics(self._names)[: (turn + 1) * _TOPICS_AT_ONCE][-_TOPICS_AT_ONCE:]
 
     def _take_order(self, incoming: Incoming) -> None:
         identifier = order_id(incoming.payload)
@@ -141,7 +167,13 @@ class Updater:
         self._seen.append(identifier)
         try:
             order = open_order(incoming.payload, self._keys)
-            if not self._addressee.passes_over(order, incoming.retained):
+            if order.brings_model:
+                self._releases[order.topic] = incoming
+            if order.is_about_config:
+                self._addressee.admit_config(order)
+                in_time = partial(self._addressee.require_in_time, order)
+                self._config.carry_out(identifier, order, in_time)
+            elif not self._addressee.passes_over(order, incoming.retained):
                 self._carry_out(identifier, order, self._addressee.assets_for(order))
         except (GearwatchError, OSError) as error:
             # Anyone who can publish can cause a refusal, and must not fill the outbox with them.
@@ -165,8 +197,9 @@ class Updater:
                 self._deployment.go_back(assets, order.to_model)
             self._use_up(order, assets)
         # The assets share one store of captures, so a stored one is sent only once.
+        action = cast(AssetAction, order.action)
         for name in assets[: 1 if order.capture_id else None]:
-            match order.action:
+            match action:
                 case "activate" | "shadow" | "rollback":
                     self._deployment.apply(name)
                 case "repaired":
@@ -180,7 +213,7 @@ class Updater:
                 case "capture":
                     self._assets[name].capture(identifier, order.capture_id)
                 case _:
-                    assert_never(order.action)
+                    assert_never(action)
         self._reporter.step(identifier, "done", action=order.action, note=order.note, assets=assets)
 
     def _begin_download(self, identifier: str, order: Order) -> None:

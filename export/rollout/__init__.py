@@ -1,1 +1,1 @@
-"""Signing models and commands, and getting them to devices."""
+"""Signing models, configs and commands, and getting them to devices."""

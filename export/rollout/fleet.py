@@ -72,7 +72,11 @@ class Fleet:
         """Returns the order's id. A release is retained, for devices that are away."""
         envelope, outbox = sign(order, self._key), self._client.link.outbox
         if len(envelope) > MAX_ORDER_BYTES:
-            raise InputError("the order names too many devices; use smaller early stages")
+            remedy = "send fewer assets at a time, with --asset" if order.config else None
+            raise InputError(
+                f"the order is over {MAX_ORDER_BYTES // 1000} kB; "
+                f"{remedy or 'use smaller early stages, which name fewer devices'}"
+            )
         name = order.topic
         if order.release is None:
             outbox.put(Lane.EVENTS, name, envelope)

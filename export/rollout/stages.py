@@ -4,6 +4,7 @@ import logging
 import math
 import time
 from collections import defaultdict
+from collections.abc import Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -44,7 +45,7 @@ def roll_out(fleet: Fleet, push: Push, group: str, stages: list[str], soak_s: fl
         raise OrderRefusedError(f"no device of group {group} is online, so none can try it first")
     release, pieces = cut_release(push.bundle)
     sent: dict[str, str] = {}
-    for size in sorted({*(_stage_size(stage, len(online)) for stage in stages), len(online)}):
+    for size in stage_sizes(stages, len(online)):
         devices = online[len(sent) : size]
         # The last stage names no devices, so that those that are away get it when they return.
         named = devices if size < len(online) else []
@@ -60,9 +61,7 @@ def roll_out(fleet: Fleet, push: Push, group: str, stages: list[str], soak_s: fl
         sent |= dict.fromkeys(devices if named else online, identifier)
         try:
             _require_success(fleet, sent, push.timeout_s)
-            if named:
-                fleet.wait(partial(_failures, fleet, sent), soak_s)
-                _require_success(fleet, sent, 0)
+            soak(fleet, sent, soak_s if named else 0)
         except OrderRefusedError as error:
             fleet.withdraw(order.inbox, order.assets)
             raise OrderRefusedError(
@@ -74,17 +73,45 @@ def roll_out(fleet: Fleet, push: Push, group: str, stages: list[str], soak_s: fl
 
 def command(fleet: Fleet, devices: list[str], timeout_s: float, **fields: object) -> dict[str, str]:
     """Returns each device's order id. Commands are not kept for later. Raises OrderRefusedError."""
+    sent: dict[str, str] = {}
+    ask(fleet, devices, timeout_s, sent, fields)
+    require_answering(devices, sent)
+    return sent
+
+
+def ask(
+    fleet: Fleet,
+    devices: list[str],
+    timeout_s: float,
+    sent: dict[str, str],
+    fields: Mapping[str, object],
+) -> None:
+    """Send a command to those that answer, and add its ids to `sent`. Raises OrderRefusedError."""
     began_at = time.monotonic()
     online = [d for d in devices if d in fleet.reports and d not in fleet.offline]
-    answering, sent = fleet.answering(online, timeout_s / 2), {}
-    for device in answering:
+    for device in fleet.answering(online, timeout_s / 2):
         expiry_s = fleet.uptime_at(device, began_at + (1 - _ANSWER_SHARE) * timeout_s)
         bound = {"session": fleet.reports[device].session, "expires_at_uptime_s": expiry_s}
         sent[device] = fleet.send(_order(fleet, devices=[device], **bound, **fields))
-    _require_success(fleet, sent, timeout_s, began_at)
-    if away := [device for device in devices if device not in answering]:
-        raise OrderRefusedError(f"not online or not answering, so not done: {_some(away)}")
-    return sent
+    # Even after a refusal, each of the others must have answered or expired before this ends.
+    fleet.wait(lambda: not _unanswered(fleet, sent), began_at + timeout_s - time.monotonic())
+    _require_done(fleet, sent, timeout_s)
+
+
+def require_answering(devices: list[str], sent: dict[str, str]) -> None:
+    if away := [device for device in devices if device not in sent]:
+        raise OrderRefusedError(f"not online or not answering, so not done: {some(away)}")
+
+
+def soak(fleet: Fleet, sent: dict[str, str], soak_s: float) -> None:
+    """Wait for rollbacks. Raises OrderRefusedError at the first."""
+    fleet.wait(partial(_failures, fleet, sent), soak_s)
+    _require_no_failure(fleet, sent)
+
+
+def stage_sizes(stages: list[str], devices: int) -> list[int]:
+    """How many devices have it after each stage. Raises InputError."""
+    return sorted({*(_stage_size(stage, devices) for stage in stages), devices})
 
 
 def require_members(fleet: Fleet, group: str) -> list[str]:
@@ -117,21 +144,27 @@ def _failures(fleet: Fleet, sent: dict[str, str]) -> dict[str, list[str]]:
     return devices_by_reason
 
 
-def _require_success(
-    fleet: Fleet, sent: dict[str, str], timeout_s: float, began_at: float | None = None
-) -> None:
-    def unanswered() -> list[str]:
-        steps = {device: fleet.step_of(device, order) for device, order in sent.items()}
-        return [device for device, step in steps.items() if not (step and step.done)]
+def _unanswered(fleet: Fleet, sent: dict[str, str]) -> list[str]:
+    steps = {device: fleet.step_of(device, order) for device, order in sent.items()}
+    return [device for device, step in steps.items() if not (step and step.done)]
 
-    left_s = timeout_s - (time.monotonic() - began_at if began_at else 0)
-    fleet.wait(lambda: not unanswered() or bool(_failures(fleet, sent)), left_s)
+
+def _require_success(fleet: Fleet, sent: dict[str, str], timeout_s: float) -> None:
+    fleet.wait(lambda: not _unanswered(fleet, sent) or bool(_failures(fleet, sent)), timeout_s)
+    _require_done(fleet, sent, timeout_s)
+
+
+def _require_done(fleet: Fleet, sent: dict[str, str], timeout_s: float) -> None:
+    _require_no_failure(fleet, sent)
+    if waiting := _unanswered(fleet, sent):
+        raise OrderRefusedError(f"{some(waiting)} did not confirm it within {timeout_s:g} s")
+
+
+def _require_no_failure(fleet: Fleet, sent: dict[str, str]) -> None:
     if failures := _failures(fleet, sent):
-        raise OrderRefusedError("; ".join(f"{_some(d)} {why}" for why, d in failures.items()))
-    if waiting := unanswered():
-        raise OrderRefusedError(f"{_some(waiting)} did not confirm it within {timeout_s:g} s")
+        raise OrderRefusedError("; ".join(f"{some(d)} {why}" for why, d in failures.items()))
 
 
-def _some(devices: list[str]) -> str:
+def some(devices: list[str]) -> str:
     more = len(devices) - _DEVICES_NAMED
     return ", ".join(devices[:_DEVICES_NAMED]) + (f" and {more} more" if more > 0 else "")

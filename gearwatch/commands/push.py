@@ -7,19 +7,14 @@ from agent.messages.orders import Action
 from agent.models.bundle import bundle_bytes, parse_bundle
 from agent.models.model import Model
 from export.rollout import stages
-from gearwatch.order_options import add_order_options, reach_target
+from gearwatch.order_options import add_order_options, add_stage_options, reach_target
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", type=Path, metavar="M.gwm")
     add_order_options(parser, timeout_s=300.0)
     parser.add_argument("--shadow", action="store_true", help="run it beside the active model")
-    parser.add_argument(
-        "--stages", default="1,10%", metavar="LIST", help="a group's, before all; default: 1,10%%"
-    )
-    parser.add_argument(
-        "--soak", type=float, default=60.0, metavar="S", help="between stages; default: 60"
-    )
+    add_stage_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:

@@ -18,7 +18,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     # A closed terminal must not end the monitoring. SIG_IGN would pass on to a pipe's command.
     signal.signal(signal.SIGHUP, lambda *_: None)
-    agent = Agent(load_settings(AgentConfig, arguments.config))
+    agent = Agent(load_settings(AgentConfig, arguments.config), arguments.config)
+    signal.signal(signal.SIGHUP, lambda *_: agent.reload())
     for number in (signal.SIGTERM, signal.SIGINT):
         # A handler interrupts the main thread, which may hold the very lock that `stop` takes.
         signal.signal(number, lambda *_: threading.Thread(target=agent.stop).start())
