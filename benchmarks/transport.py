@@ -1,6 +1,7 @@
 """The wire decoder, the outbox, and updates, against a real Mosquitto on loopback."""
 
 import argparse
+import json
 import random
 import resource
 import subprocess
@@ -21,8 +22,8 @@ from export.rollout.signing import generate_keys
 from firmware_bridge.wire.frames import BlockDecoder
 from tests.devices import encoded
 from tests.fleet import Device, Running, renamed_bundle
-from tests.kills import kill_repeatedly
-from tests.machines import simulated
+from tests.kills import kill_repeatedly, kill_while_configuring
+from tests.machines import MOTOR, simulated
 from tests.processes import AgentProcess, FlakyLink, Mosquitto, Subscriber
 
 BACKLOG = 100_000
@@ -116,27 +117,48 @@ def kills(folder):
     print_table(list(outcome), [outcome.values()])
 
 
-def push(folder, broker, key, *options):
-    (folder / "m.gwm").write_bytes(
-        renamed_bundle(f"m{time.time():.0f}", random.randbytes(130_000).hex())
-    )
-    words = ["push", folder / "m.gwm", "--broker", broker.url, "--key", key, *options]
+def config_kills(folder):
+    outcome = kill_while_configuring(folder, 100, random.Random(0))
+    print_table(list(outcome), [outcome.values()])
+
+
+def write_model(folder):
+    bundle = renamed_bundle(f"m{time.time():.0f}", random.randbytes(130_000).hex())
+    (folder / "m.gwm").write_bytes(bundle)
+    return "push", folder / "m.gwm"
+
+
+def write_config(folder):
+    pump = MOTOR | {"bearing": "6206", "limits": {"alarm_rise_db": 12}}
+    (folder / "sent.yaml").write_text(json.dumps({"assets": {"pump": pump}}))
+    return "configure", folder / "sent.yaml"
+
+
+def timed(*words):
     started = time.perf_counter()
     result = subprocess.run(
         [sys.executable, "-m", "gearwatch", *words], capture_output=True, text=True
     )
-    return f"{time.perf_counter() - started:.1f}", (result.stdout or result.stderr).splitlines()[-1]
+    said = result.stderr if result.returncode else result.stdout
+    return f"{time.perf_counter() - started:.1f}", said.splitlines()[-1]
 
 
 def updates(folder):
     resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
     (key, public), rows = generate_keys(folder / "plant"), []
+    has_taken = {
+        write_model: lambda device: device.model_name != "built-in",
+        write_config: lambda device: device.assets.configs["pump"].limits.alarm_rise_db == 12,
+    }
     with Mosquitto(folder) as broker, Subscriber(broker.port, "gearwatch/+/update") as subscriber:
+        signed = ("--broker", broker.url, "--key", key)
         with AgentProcess(
-            folder, broker.url, {"a": simulated(1)}, updates={"trusted_keys": [public]}
+            folder, broker.url, {"pump": simulated(1)}, updates={"trusted_keys": [public]}
         ):
             subscriber.expect("line3/update")
-            rows.append(["One live agent", *push(folder, broker, key, "--device", "line3"), 1])
+            for write in has_taken:
+                words = (*write(folder), *signed, "--device", "line3")
+                rows.append([words[0], "One live agent", *timed(*words), 1])
         for group, refusing in (("sound", ()), ("mixed", (30, 40, 300))):
             devices = [
                 Device(
@@ -151,15 +173,17 @@ def updates(folder):
             with Running(*devices, judging=False):
                 for number in range(FLEET):
                     subscriber.expect(f"/{group}{number:03}/update")
-                outcome = push(folder, broker, key, "--group", group, "--soak", "1")
-                time.sleep(2)
-                updated = sum(device.model_name != "built-in" for device in devices)
-            rows.append([f"{FLEET} devices, {len(refusing)} refusing", *outcome, updated])
-    print_table(["Push to", "Whole command, s", "It says", "Devices updated"], rows)
+                for write, check in has_taken.items():
+                    words = (*write(folder), *signed, "--group", group, "--soak", "1")
+                    outcome = timed(*words)
+                    time.sleep(2)
+                    target = f"{FLEET} devices, {len(refusing)} refusing"
+                    rows.append([words[0], target, *outcome, sum(map(check, devices))])
+    print_table(["Command", "To", "Whole command, s", "It says", "Devices updated"], rows)
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (decoder, backlog, kills, updates)}
+    parts = {part.__name__: part for part in (decoder, backlog, kills, config_kills, updates)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", default=parts, choices=parts)
     for chosen in parser.parse_args().only:
