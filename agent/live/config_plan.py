@@ -96,9 +96,9 @@ class Plan(NamedTuple):
         wirings = _wirings(started_with).values()
         known = {(key_of(place), one.digest) for own in wirings for place, one in own.items()}
         for name, asset in file.assets.items():
-            edited = Wired.of(asset)
-            if name in self.file.assets:
-                edited.require_wiring_of(Wired.of(self.file.assets[name]), name)
+            edited, before = Wired.of(asset), self.file.assets.get(name)
+            if before and (stray := edited.rewired_from(Wired.of(before))):
+                raise cannot_change(f"{name}: {stray}")
             for place, fixed in edited.wiring.items():
                 if (key_of(place), fixed.digest) not in known:
                     raise cannot_change(f"{name}: {place}")
@@ -112,8 +112,11 @@ class Plan(NamedTuple):
                 raise OrderRefusedError(why)
         for name, asset in plan.assets.items():
             own = plan.file.assets.get(name)
-            if before := self.assets.get(name) or (own and Wired.of(own)):
-                asset.require_wiring_of(before, name)
+            before = self.assets.get(name) or (own and Wired.of(own))
+            if before and (stray := asset.rewired_from(before)):
+                if own:
+                    raise cannot_change(f"{name}: {stray}")
+                raise OrderRefusedError(f"{name} keeps its {stray}; add another under a new name")
         return plan
 
 

@@ -7,7 +7,6 @@ from pydantic import BaseModel, Field
 
 from agent.live.changeable import (
     Wiring,
-    cannot_change,
     edition_of,
     key_of,
     not_as_sent,
@@ -63,11 +62,10 @@ class Wired(NamedTuple):
     def of(cls, written: AssetConfig) -> "Wired":
         return cls(written, wiring_of(written))
 
-    def require_wiring_of(self, other: "Wired", name: str) -> None:
-        """A point may be renamed, but the sources keep their order, which the baseline has too."""
+    def rewired_from(self, other: "Wired") -> str | None:
+        """A place that differs. A point may be renamed, but the baseline has the sources' order."""
         own, others = self._by_position(), other._by_position()
-        if stray := next((p for p in own | others if own.get(p) != others.get(p)), None):
-            raise cannot_change(f"{name}: {stray}")
+        return next((place for place in own | others if own.get(place) != others.get(place)), None)
 
     def _by_position(self) -> Wiring:
         points = [name for name, point in self.config.points.items() if point.has_own_source]

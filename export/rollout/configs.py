@@ -32,7 +32,7 @@ def preview(fleet: Fleet, push: ConfigPush, devices: list[str]) -> dict[str, lis
 def roll_out(
     fleet: Fleet, push: ConfigPush, devices: list[str], sizes: list[int], soak_s: float
 ) -> None:
-    """Raises OrderRefusedError at the first failed stage, and says who has the config by then."""
+    """Raises OrderRefusedError at the first failed stage, and says how to undo the others."""
     fields = {"action": "configure", "config": push.config, "assets": push.assets}
     sent: dict[str, str] = {}
     for size in sizes:
@@ -45,8 +45,8 @@ def roll_out(
             if len(devices) == 1:
                 raise
             steps = (fleet.step_of(device, order) for device, order in sent.items())
-            taken = sum(bool(step and not step.failed) for step in steps)
-            undo = f"; to undo it on {taken}, use rollback --config {push.config.id}" * bool(taken)
+            is_taken = not all(step and step.failed for step in steps)
+            undo = f"; to undo it, use rollback --config {push.config.id}" * is_taken
             raise OrderRefusedError(
                 f"stopped at {size} of {len(devices)} devices: {error}{undo}"
             ) from error

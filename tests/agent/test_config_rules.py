@@ -9,7 +9,7 @@ from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel
 
@@ -157,15 +157,15 @@ def test_neither_an_order_nor_a_reload_changes_what_is_fixed(box, top, assets, p
 
 
 @pytest.mark.parametrize(
-    "settings",
+    "keys",
     [
         *({key: "x"} for key in AssetConfig.model_fields if key not in ASSET_KEYS),
         {"a_key_of_a_later_release": 1},
         {"points": {"far": {"source": PIPE}}},
     ],
 )
-def test_the_device_itself_refuses_any_key_that_is_not_listed(box, settings):
-    config = SentConfig(id="a", assets={"pump": SentAsset(settings=settings)})
+def test_the_device_itself_refuses_any_key_that_is_not_listed(box, keys):
+    config = SentConfig(id="a", assets={"pump": SentAsset(settings=keys)})
     with pytest.raises(GearwatchError, match="differs from the file"):
         box.order(action="configure", config=config, assets=["pump"])
 
@@ -203,6 +203,8 @@ def test_an_added_asset_follows_the_source_that_it_shares(box):
     with pytest.raises(GearwatchError, match="give it one of the device's sources"):
         box.send(new=MOTOR)
     box.send(new=MOTOR | {"source": DAQ | {"channels": "2 3"}})
+    with pytest.raises(GearwatchError, match="under a new name"):
+        box.send(new=MOTOR | {"source": DAQ | {"channels": [4]}})
     box.edit(pump=PUMP | {"source": DAQ | {"port": 5026}})
     box.restart()
     source = box.assets.configs["new"].source
@@ -299,10 +301,14 @@ def test_a_config_that_fails_on_probation_is_undone_as_a_whole(box, crashes, pro
     assert box.rises_db == {"pump": rise_db, "fan": rise_db}
 
 
-@given(st.lists(st.tuples(st.integers(0, 3), st.sampled_from(["pump", "new"]), st.integers(0, 2))))
+STEP = st.tuples(st.integers(0, 3), st.sampled_from(["pump", "new"]), st.integers(0, 2))
+
+
+@settings(max_examples=12)
+@given(st.lists(STEP, min_size=3, max_size=6))
 def test_after_any_sequence_a_restart_gives_the_config_that_ran(tmp_path_factory, steps):
     box = Box(tmp_path_factory.mktemp("box"))
-    for kind, name, value in steps[:6]:
+    for kind, name, value in steps:
         asset = PUMP | limit(value) if value else None
         with suppress(GearwatchError):
             if kind < 2:

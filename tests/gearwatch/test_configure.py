@@ -47,7 +47,8 @@ def test_a_live_agent_is_configured_reloaded_and_rolled_back(
         updates = {"trusted_keys": ["plant.pub"]}
         return AgentProcess(tmp_path, broker.url, {"pump": pump, "fan": fan}, updates=updates)
 
-    pump = simulated(pace=20) | {"load_topic": "plc/load"}
+    pump = simulated() | {"load_topic": "plc/load"}
+    pump["delays"]["clear_windows"] = 3
     strict = {"bearing": "6206", "limits": {"acceleration_zones_g": [0.001, 9]}}
     subscriber.client.publish("plc/load", "70", retain=True)
     (tmp_path / "new.gwm").write_bytes(renamed_bundle("new"))
@@ -71,11 +72,9 @@ def test_a_live_agent_is_configured_reloaded_and_rolled_back(
         agent.process.send_signal(signal.SIGHUP)
         subscriber.expect("fan/event", state="warning")
         subscriber.expect("pump/event", lambda event: event["previous"]["state"] == "warning")
-    states = [
-        [e["state"] for e in subscriber.payloads(f"{name}/event")] for name in ("fan", "pump")
-    ]
-    assert states[0] == ["learning", "healthy", "warning"]
-    assert states[1] == ["learning", "healthy", "warning", "healthy"]
+    for name, ending in {"fan": [], "pump": ["healthy"]}.items():
+        states = [event["state"] for event in subscriber.payloads(f"{name}/event")]
+        assert states == ["learning", "healthy", "warning", *ending]
 
 
 def test_a_group_is_shown_the_change_and_takes_it_in_stages(configure, hall, caplog):
@@ -103,7 +102,7 @@ def test_a_later_refusal_halts_the_stages_and_says_how_to_undo_it(configure, sig
     )
     assert "stopped at 2 of 4 devices: d1 refused: the device cannot write" in result.err
     assert rises_db(hall) == [9, 16, 16, 16]
-    undo = result.err.partition("to undo it on 1, use ")[2].split()
+    undo = result.err.partition("to undo it, use ")[2].split()
     assert undo[-1] in signed(*undo[:-1], "--group", "hall").err
     assert (signed(*undo, "--group", "hall").code, rises_db(hall)) == (0, [16] * 4)
 
