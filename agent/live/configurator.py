@@ -129,7 +129,7 @@ class Configurator:
                 push.on_probation = False
             self._save(pushes)
             for order, config in {push.order: push.config for push in trials.values()}.items():
-                self._reporter.step(order, "confirmed", config=config)
+                self._reporter.step(order, "confirmed", action="configure", config=config)
 
     @contextmanager
     def watching_for_crashes(self) -> Iterator[None]:
@@ -183,7 +183,9 @@ class Configurator:
                 if push.number == failed.number:
                     pushes.undo(name)
             self._save(pushes)
-            self._reporter.step(failed.order, "rolled_back", reason, config=failed.config)
+            self._reporter.step(
+                failed.order, "rolled_back", reason, action="configure", config=failed.config
+            )
 
     def _read_file(self) -> AgentConfig:
         if self._path is None or not self._path.is_file():  # reading a pipe again could block
