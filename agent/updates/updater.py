@@ -90,7 +90,8 @@ class Updater:
     ) -> None:
         """`assets` may change with the config. Raises InputError."""
         self._addressee = Addressee(device, settings.groups, deployment)
-        self._copy_topics = partial(copy_topics, device, settings.groups)
+        self._copy_topics_of = partial(copy_topics, device, settings.groups)
+        self._copy_topics = self._copy_topics_of(list(assets))
         self._turns_since = 0, time.monotonic()
         """The number of the link's connection, and when it was first seen."""
         self._keys = [load_public_key(path) for path in settings.trusted_keys]
@@ -98,7 +99,7 @@ class Updater:
         self._ledger, self._reporter = deployment.ledger, deployment.reporter
         self._link = link
         self._assets, self._config = assets, config
-        self._names = list(assets)
+        self._names = set(assets)
         self._releases: dict[str, Incoming] = {}
         """By topic, those that the broker keeps, for assets that are added later."""
         self._mail: queue.Queue[Incoming] = queue.Queue(_MAIL_KEPT)
@@ -119,7 +120,8 @@ class Updater:
 
     def work(self) -> None:
         """On the monitoring thread, between windows. It never waits."""
-        self._follow_assets()
+        if self._names != self._assets.keys():
+            self._follow_assets()
         for _ in range(self._mail.qsize()):
             incoming = self._mail.get_nowait()
             if not incoming.payload:  # it clears a retained order, or asks who is there
@@ -143,8 +145,8 @@ class Updater:
 
     def _follow_assets(self) -> None:
         """An added asset gets the model that it would get after a restart."""
-        has_new = not set(self._assets) <= set(self._names)
-        self._names = list(self._assets)
+        has_new = bool(self._assets.keys() - self._names)
+        self._names, self._copy_topics = set(self._assets), self._copy_topics_of(list(self._assets))
         if has_new:
             self._seen.clear()
             self._turns_since = self._link.connections, time.monotonic()
@@ -156,7 +158,7 @@ class Updater:
         if self._turns_since[0] != self._link.connections or not self._link.ready.is_set():
             self._turns_since = self._link.connections, time.monotonic()
         turn = int((time.monotonic() - self._turns_since[1]) / _TURN_S)
-        return self._copy_topics(self._names)[: (turn + 1) * _TOPICS_AT_ONCE][-_TOPICS_AT_ONCE:]
+        return self._copy_topics[: (turn + 1) * _TOPICS_AT_ONCE][-_TOPICS_AT_ONCE:]
 
     def _take_order(self, incoming: Incoming) -> None:
         identifier = order_id(incoming.payload)
