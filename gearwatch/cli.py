@@ -41,7 +41,6 @@ _MODULES = dict.fromkeys(("rollback", "repaired", "accept", "acknowledge", "mute
 _LIBRARIES_OF_EXTRA = {
     "dashboard": ("flask", "waitress"),
     "demo": ("amqtt",),
-    "formats": ("mat73", "nptdms", "pyuff"),
     "gateway": ("apprise", "asyncua", "google", "prometheus_client", "pymodbus"),
     "reports": ("jinja2", "markupsafe", "plotly"),
     "train": ("joblib", "onnx", "PyEMD", "pywt", "sklearn", "threadpoolctl", "torch"),

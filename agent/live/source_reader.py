@@ -17,6 +17,8 @@ _log = logging.getLogger(__name__)
 
 _QUEUED_S = 4.0
 _REOPEN_S = 1.0
+# On a small computer that is booting, a pipe's command or a driver can take this long to load.
+_OPENING_S = 12.0
 _ALERT_S = 0.025
 _LONGEST_DOZE_S = 0.25
 
@@ -50,7 +52,8 @@ class SourceReader:
         self._thread = threading.Thread(target=self._run, name="source", daemon=True)
 
     def start(self) -> None:
-        self.heard_at = time.monotonic()
+        """Its silence counts only once it has had time to open, or has said what is wrong."""
+        self.heard_at = time.monotonic() + _OPENING_S
         self._thread.start()
 
     def join(self, timeout_s: float) -> None:
@@ -70,7 +73,7 @@ class SourceReader:
             try:
                 for block in self._source.blocks(self._stop):
                     self._take(timeline.place(block, time.monotonic()) if timeline else block)
-                self.problem = "the source has ended"
+                self._set_problem("the source has ended")
                 return
             except Exception as error:  # a driver's surprise must not end the monitoring either
                 self._report(str(error), is_surprise=not isinstance(error, GearwatchError))
@@ -90,7 +93,10 @@ class SourceReader:
     def _report(self, problem: str | None, is_surprise: bool = False) -> None:
         if problem and problem != self.problem:
             _log.error("%s", problem, exc_info=is_surprise)
-        self.problem = problem
+        self._set_problem(problem)
+
+    def _set_problem(self, problem: str | None) -> None:
+        self.problem, self.heard_at = problem, min(self.heard_at, time.monotonic())
 
     def _doze(self, block: Block) -> None:
         """Waking for every small frame costs more than all the judging, until a window is due."""

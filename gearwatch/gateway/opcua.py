@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from asyncua import ua
-from asyncua.common.node import Node
 from asyncua.crypto import uacrypto
 from asyncua.crypto.permission_rules import User, UserRole
 from asyncua.server.internal_server import InternalServer
@@ -34,6 +33,8 @@ _log = logging.getLogger(__name__)
 LoadedT = TypeVar("LoadedT")
 
 NAMESPACE = "urn:gearwatch"
+# Every other id is text, so no device's name can clash with this one.
+_ROOT = 1
 _INDEX = 2
 _VARIABLES = {"quality": Tag(str, "good, stale, offline or removed"), **TAGS}
 _TYPES = {
@@ -107,14 +108,15 @@ class OpcUa(Output):
     def __init__(self, context: Context) -> None:
         assert context.config.opcua
         self._settings, self._board = context.config.opcua, context.board
-        self._devices: dict[str, Node] = {}
+        self._devices: set[str] = set()
         self._nodes: dict[str, dict[str, ua.NodeId]] = {}
         self._unbuilt: dict[str, None] = {}
 
     async def start(self) -> str:
         self._server = server = await _server(self._settings)
         await server.register_namespace(NAMESPACE)
-        self._root = await server.nodes.objects.add_folder(_id(1), _name("gearwatch"))
+        objects = _standard(ObjectIds.ObjectsFolder)
+        await self._add([_object(objects, _id(_ROOT), "gearwatch", ObjectIds.FolderType)])
         # Clients that reconnect must find the nodes that they had.
         for name in self._board.fleet.assets:
             await self._build(Reading(name, unix_s=time.time()))
@@ -141,14 +143,18 @@ class OpcUa(Output):
     async def _build(self, reading: Reading) -> None:
         device, asset = reading.name.split("/")
         if device not in self._devices:
-            self._devices[device] = await self._root.add_folder(_id(device), _name(device))
-        parent = await self._devices[device].add_object(_id(reading.name), _name(asset))
+            self._devices.add(device)
+            await self._add([_object(_id(_ROOT), _id(device), device, ObjectIds.FolderType)])
+        parent = _id(reading.name)
         nodes = self._nodes[reading.name] = {k: _id(f"{reading.name}/{k}") for k in _VARIABLES}
-        await self._server.iserver.isession.add_nodes(
-            [_variable(parent.nodeid, node, key) for key, node in nodes.items()]
-        )
+        await self._add([_object(_id(device), parent, asset, ObjectIds.BaseObjectType)])
+        await self._add([_variable(parent, node, key) for key, node in nodes.items()])
         await self._write(reading, None)
         gc.freeze()  # a full collection would walk every node, and stall the loop
+
+    async def _add(self, items: list[ua.AddNodesItem]) -> None:
+        for result in await self._server.iserver.isession.add_nodes(items):
+            result.StatusCode.check()
 
     async def _write(self, reading: Reading, only: Values | None) -> None:
         nodes, write = self._nodes[reading.name], self._server.iserver.aspace.write_attribute_value
@@ -188,18 +194,31 @@ async def _server(settings: OpcUaSettings) -> Server:
     return server
 
 
+def _object(parent: ua.NodeId, node: ua.NodeId, name: str, kind: int) -> ua.AddNodesItem:
+    attributes, item = ua.ObjectAttributes(), ua.AddNodesItem()
+    attributes.DisplayName = ua.LocalizedText(name)
+    item.ParentNodeId, item.RequestedNewNodeId, item.BrowseName = parent, node, _name(name)
+    item.NodeClass, item.NodeAttributes = ua.NodeClass.Object, attributes
+    item.ReferenceTypeId, item.TypeDefinition = _standard(ObjectIds.Organizes), _standard(kind)
+    return item
+
+
 def _variable(parent: ua.NodeId, node: ua.NodeId, key: str) -> ua.AddNodesItem:
     tag, attributes, item = _VARIABLES[key], ua.VariableAttributes(), ua.AddNodesItem()
     attributes.DisplayName = ua.LocalizedText(key)
     attributes.Description = ua.LocalizedText(tag.meaning)
-    attributes.DataType = ua.NodeId(ua.Int32(_TYPES[tag.kind].value))
+    attributes.DataType = _standard(_TYPES[tag.kind].value)
     attributes.ValueRank = ua.Int32(ua.ValueRank.Scalar)
     attributes.AccessLevel = attributes.UserAccessLevel = ua.AccessLevel.CurrentRead.mask
     item.ParentNodeId, item.RequestedNewNodeId, item.BrowseName = parent, node, _name(key)
     item.NodeClass, item.NodeAttributes = ua.NodeClass.Variable, attributes
-    item.ReferenceTypeId = ua.NodeId(ua.Int32(ObjectIds.HasComponent))
-    item.TypeDefinition = ua.NodeId(ua.Int32(ObjectIds.BaseDataVariableType))
+    item.ReferenceTypeId = _standard(ObjectIds.HasComponent)
+    item.TypeDefinition = _standard(ObjectIds.BaseDataVariableType)
     return item
+
+
+def _standard(number: int) -> ua.NodeId:
+    return ua.NodeId(ua.Int32(number))
 
 
 def _id(identifier: Any) -> ua.NodeId:

@@ -63,7 +63,8 @@ def test_a_sine_has_its_textbook_statistics_at_any_gain(gain):
     np.testing.assert_allclose(statistics, expected, atol=1e-3)
 
 
-def test_gramian_fields_agree_with_pyts():
+def test_gramian_fields_agree_with_pyts(monkeypatch):
+    monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")  # compiling all of pyts takes half a minute
     image = pytest.importorskip("pyts.image")
     samples = noise()
     frames = np.lib.stride_tricks.sliding_window_view(np.abs(samples[0]), 1024)[::512]

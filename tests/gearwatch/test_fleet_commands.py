@@ -10,6 +10,7 @@ from agent.updates import updater
 from export.rollout import fleet
 from export.rollout.signing import generate_keys
 from tests.fleet import Device, Running, renamed_bundle
+from tests.gearwatch import plant
 from tests.kills import kill_repeatedly
 from tests.machines import simulated
 from tests.processes import AgentProcess, Mosquitto, StrictBroker, Subscriber, wait_for
@@ -132,10 +133,11 @@ def test_a_roll_out_stops_at_the_first_failed_stage(
         assert not any(updated[4:])
 
 
-def test_the_shipped_acl_keeps_a_device_to_its_own_topics(signed, tmp_path, monkeypatch):
+def test_the_shipped_acl_keeps_a_device_to_its_own_topics(signed, tmp_path, monkeypatch, caplog):
     if shutil.which("mosquitto_passwd") is None:
         pytest.skip("Mosquitto is not installed")
-    (tmp_path / "passwords").write_text("line3:hunter2\nline4:hunter2\nworkstation:hunter2\n")
+    users = ("line3", "line4", "workstation", "gateway")
+    (tmp_path / "passwords").write_text("".join(f"{user}:hunter2\n" for user in users))
     subprocess.run(["mosquitto_passwd", "-U", tmp_path / "passwords"], check=True)
     shipped = (CONFIGS / "mosquitto.conf").read_text().splitlines()
     settings = [
@@ -149,8 +151,11 @@ def test_the_shipped_acl_keeps_a_device_to_its_own_topics(signed, tmp_path, monk
     )
     monkeypatch.setitem(os.environ, "SECRET", "hunter2")
     mqtt = {"url": broker.url, "username": "line3", "password_env": "SECRET"}
+    outputs = {"sparkplug": {"group": "plant1"}, "home_assistant": {}}
     with (
         broker,
+        Subscriber(broker.port, "spBv1.0/#", credentials=("gateway", "hunter2")) as scada,
+        plant.gateway(tmp_path, "", mqtt=mqtt | {"username": "gateway"}, **outputs),
         Subscriber(broker.port, credentials=("workstation", "hunter2")) as office,
         Subscriber(broker.port, "#", credentials=("line4", "hunter2")) as neighbour,
         AgentProcess(tmp_path, "", {"fan": simulated()}, mqtt=mqtt, **TRUSTING),
@@ -161,6 +166,8 @@ def test_the_shipped_acl_keeps_a_device_to_its_own_topics(signed, tmp_path, monk
         assert "Not authorized" in signed(broker.url, *push, "--username", "line4").err
         neighbour.client.publish("gearwatch/line3/fan/event", '{"forged": 1}', 1).wait_for_publish()
         office.expect("/fault", state="healthy")
+        wait_for(lambda: any("/DBIRTH/" in message.topic for message in list(scada.messages)))
+    assert "ACL" not in caplog.text
     assert neighbour.messages == []
     assert not any("forged" in event for event in office.payloads("/event"))
 
