@@ -97,13 +97,6 @@ class _Readers(UserManager):
         return None
 
 
-class _SessionsStayOnTheirChannel(InternalServer):
-    """asyncua hands a session to any channel that names its token, which is a mere counter."""
-
-    def lookup_external_session(self, auth_token: ua.NodeId) -> None:
-        return None
-
-
 class OpcUa(Output):
     def __init__(self, context: Context) -> None:
         assert context.config.opcua
@@ -172,7 +165,7 @@ class OpcUa(Output):
 async def _server(settings: OpcUaSettings) -> Server:
     clients = [await load(uacrypto.load_certificate, path) for path in settings.client_cert_files]
     readers = _Readers({certificate.public_bytes(Encoding.DER) for certificate in clients})
-    server = Server(_SessionsStayOnTheirChannel(readers))
+    server = Server(InternalServer(readers))
     uri = f"urn:{socket.gethostname()}:gearwatch"
     if settings.cert_file and settings.key_file:
         certificate = await load(uacrypto.load_certificate, settings.cert_file)

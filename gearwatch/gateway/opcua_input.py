@@ -27,7 +27,7 @@ class OpcUaPeer:
 
     async def prepare(self, settings: OpcUaInput) -> None:
         try:
-            ua.NodeId.from_string(settings.node)
+            ua.ExpandedNodeId.from_string(settings.node)
         except UaError as error:
             raise InputError(
                 f"inputs: '{settings.node}' is no OPC UA node id; expected one like ns=2;s=Speed"
@@ -86,7 +86,7 @@ class OpcUaPeer:
 
 async def _node_id(client: Client, text: str) -> ua.NodeId:
     """With `nsu=`, the namespace is named by its URI, since its index may move."""
-    node = ua.NodeId.from_string(text)
-    if uri := getattr(node, "NamespaceUri", None):
-        return ua.NodeId(node.Identifier, ua.Int16(await client.get_namespace_index(uri)))
-    return node
+    node = ua.ExpandedNodeId.from_string(text)
+    uri = node.NamespaceUri
+    index = await client.get_namespace_index(uri) if uri else node.NamespaceIndex
+    return ua.NodeId(node.Identifier, ua.Int16(index))

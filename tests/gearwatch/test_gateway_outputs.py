@@ -235,8 +235,9 @@ def test_opc_ua_with_certificates_lets_listed_clients_read_and_feeds_an_input(
                 async with await connect(files):
                     pass
         async with await connect(scada) as client:
-            path = ["2:gearwatch", "2:line3", "2:fan", "2:rpm"]
-            rpm = await client.nodes.objects.get_child(path)
+            rpm = await client.nodes.objects.get_child_from_string(
+                "/2:gearwatch/2:line3/2:fan/2:rpm"
+            )
             assert rpm.nodeid.to_string() == node
             with pytest.raises(ua.UaStatusCodeError):
                 await rpm.write_value(1.0)
