@@ -120,6 +120,8 @@ def fault_tones(
         multiples, shares = np.array([1.0, 2.0]), np.array([1, rng.uniform(0, 0.12)])
     elif signature.fault == "misalignment":
         multiples, shares = np.arange(1.0, 5), rng.uniform([0.1, 1, 0.1, 0], [0.6, 1, 0.5, 0.25])
+        if variety < 0.3:  # a pure offset gives little but 2x
+            shares[[0, 2, 3]] *= variety
     elif signature.fault == "looseness":
         multiples = np.array([1, 2, 3, 4, 5, 6, 7, 8, 0.5, 1.5, 2.5])
         shares = rng.uniform(0.3, 0.6, 11) / np.maximum(multiples, 1) ** rng.uniform(0.1, 0.6)

@@ -50,6 +50,11 @@ _PLAIN_TONE_DB, _PLAIN_SHARE_OF_MESH = 9.0, 0.2
 _SAME_RATE = 0.012
 # Most rows show nothing at all, and a few of those teach as much as all.
 _FAINT_DB, _FAINT_WEIGHT = 7.0, 0.15
+# Beside plain impacts, a second name costs little. So what else strikes there must not teach the
+# network to doubt the same lines on a machine that has nothing else.
+_BESIDE_IMPACTS_WEIGHT = 0.25
+# Only their size tells these from a sound machine's, so no example may have them loud and sound.
+_LOUD_MM_S = {"vane_pass": 6.0, "electrical": 5.0}
 
 
 class Run(NamedTuple):
@@ -133,9 +138,15 @@ def _labelled(spans: tuple[EvidenceRows, ...], run: Run) -> SimulatedWindow:
         explained = np.array([suspects[culprit].explains(suspect) for suspect in suspects])
         explained_by[explained & ~present] = culprit
         is_open |= explained & [suspects[culprit].has_rate_of(suspect) for suspect in suspects]
+    is_open |= (explained_by < 0) & [
+        sum(one.weights) > _LOUD_MM_S.get(one.signature.fault, math.inf) ** 2 for one in suspects
+    ]
     rows = np.concatenate([portable_inputs(span, tuple(FAULTS)) for span in spans])
     is_faint = np.array([max(one.heights_db[:3]) < _FAINT_DB for one in suspects]) & ~present
     weights = np.where(is_faint, _FAINT_WEIGHT, 1) * (present | ~is_open)
+    strikes = np.array([one.signature.strikes for one in suspects])
+    if (present & strikes).any():
+        weights[strikes & ~present & (explained_by < 0)] *= _BESIDE_IMPACTS_WEIGHT
     return SimulatedWindow(rows, present, explained_by, weights, run.is_sound)
 
 
