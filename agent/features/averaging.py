@@ -18,6 +18,8 @@ _NOISE_DB = 0.95
 _LARGEST_STEP_DB = 7.0
 # Noise never reaches this height, so such a line needs no averaging.
 _PLAIN_DB = 13.0
+# A plain line whose mean is under this was not there a few windows ago.
+_NEW_DB = 4.0
 # A stretch that moves no line by half a bin is not worth making.
 _LEAST_STRETCH = 0.0004
 _MAINS_ERROR = 0.001
@@ -54,7 +56,10 @@ class Average:
         gained_db *= math.sqrt(self.windows) - 1
         np.minimum(gained_db, 5 * math.log10(self.windows), out=gained_db)
         gained_db += mean_db
-        np.multiply(heights_db, heights_db > _PLAIN_DB, out=steps_db)
+        is_shown = heights_db > _PLAIN_DB
+        # A new fault's fainter lines would take many windows to lift the mean.
+        is_shown |= (is_shown & (mean_db < _NEW_DB)).any(axis=2, keepdims=True)
+        np.multiply(heights_db, is_shown, out=steps_db)
         np.maximum(gained_db, steps_db, out=steps_db)
         return steps_db
 

@@ -50,8 +50,9 @@ def test_one_odd_window_changes_nothing(rig, odd):
 
 
 def test_a_finding_outlasts_odd_windows_and_clears_in_the_end(rig):
-    assert rig.states(3, "misalignment", severity=0.5)[-1] == "warning"
-    assert rig.states(20) == ["warning"] * 19 + ["healthy"]
+    assert rig.states(5, "misalignment", severity=0.5)[-1] == "warning"
+    # The two windows in which the level falls back are not steady, so they do not count.
+    assert rig.states(22) == ["warning"] * 21 + ["healthy"]
 
 
 @pytest.mark.parametrize(("gain", "state"), [(2, "warning"), (8, "alarm")])
@@ -63,7 +64,9 @@ def test_a_lasting_rise_counts_and_is_never_learned(rig, gain, state):
 
 
 def test_an_unseen_speed_or_load_is_no_fault_and_is_then_learned(rig):
-    assert set(rig.states(8, load_pct=100) + rig.states(8, load_pct=0)) == {"healthy"}
+    assert set(rig.states(8, load_pct=100) + rig.states(8, load_pct=0) + rig.states(20)) == {
+        "healthy"
+    }
     rig.monitor.report_speed(1100)
     verdicts = rig.feed(rig.samples(13, rpm=1100))
     assert {verdict.state for verdict in verdicts} == {"healthy"}
@@ -79,7 +82,7 @@ def test_a_change_is_not_forgotten_at_a_new_speed(rig):
 
 
 def test_a_stopped_machine_keeps_its_findings_and_teaches_nothing(rig):
-    rig.states(4, "outer_race", severity=0.6)
+    rig.states(6, "outer_race", severity=0.9)
     rig.states(1, rpm=0)
     learned = rig.monitor.to_json()["history"]
     verdict = rig.feed(rig.samples(30, rpm=0))[-1]

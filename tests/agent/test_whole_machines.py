@@ -86,8 +86,8 @@ def test_a_slow_bearing_is_named_while_the_speed_drifts(built_in):
 
 
 def test_a_faint_fault_becomes_plain_with_time(built_in):
-    judged = results(built_in, Signal(seconds=14).strikes(3.05, 0.05))
-    assert sum(bool(result.found) for result in judged[:1]) == 0
+    judged = results(built_in, Signal(seconds=14).strikes(3.05, 0.032))
+    assert not judged[0].found
     assert names(judged[-1].verdict) == [("outer_race", "motor.drive_end")]
 
 
