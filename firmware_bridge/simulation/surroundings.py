@@ -6,6 +6,9 @@ from firmware_bridge.machine.kinematics import Kinematics
 from firmware_bridge.simulation.structure import Signal, log_uniform
 from firmware_bridge.simulation.tones import Tones
 
+# Below this, a neighbour's tone is bound in velocity, or it would shake a sound machine to pieces.
+_STRAY_CORNER_HZ = 150.0
+
 
 class Surroundings:
     def __init__(
@@ -23,13 +26,14 @@ class Surroundings:
         carrier_hz = rng.uniform(0.15, 0.4) * sample_rate_hz
         drive_hz = carrier_hz + 2 * rng.uniform(12, 60) * np.arange(-4, 5)
         stray_hz = log_uniform(rng, 20, 0.45 * sample_rate_hz, 6)
+        stray_shares = np.minimum(stray_hz / _STRAY_CORNER_HZ, 1)
         self._electrical = Tones.drawn(
             np.concatenate([mains_hz * np.arange(1, 4), drive_hz, stray_hz]),
             np.concatenate(
                 [
                     _sometimes(rng, 0.5, 0.3) * log_uniform(rng, 0.1, 1, 3),
                     _sometimes(rng, 0.3, 2.0) * log_uniform(rng, 0.1, 1, 9),
-                    _sometimes(rng, 0.7, 1.0) * log_uniform(rng, 0.05, 1, 6),
+                    _sometimes(rng, 0.7, 1.0) * log_uniform(rng, 0.05, 1, 6) * stray_shares,
                 ]
             ),
             rng,
