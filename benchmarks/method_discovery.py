@@ -11,7 +11,7 @@ from agent.models.model import Model
 from benchmarks.common import copy_of, print_means
 from firmware_bridge.tables.table import read_table
 from trainer.discovery import embedding
-from trainer.discovery.discover import Discovery, cluster, windows_of
+from trainer.discovery.discover import Discovery, cluster, merged, windows_of
 from trainer.evaluation import evaluate
 from trainer.examples.clips import open_clips
 from trainer.loop import choose_device
@@ -19,7 +19,7 @@ from trainer.settings import TrainingSettings
 from trainer.site.pipeline import train
 
 SALT_AND_PEPPER_SHARE = 0.2
-QUICK = {"augmentation": {"examples": 1500}, "teacher": {"name": "bilstm"}}
+QUICK = {"augmentation": {"examples": 1500}, "teacher": {"name": "committee"}}
 
 
 def simclr_loss(encoder, batch, images):
@@ -77,7 +77,8 @@ def no_labels(data, folder, seeds):
                 "SimCLR": embedding.learn_embeddings(images, simclr_loss, seed),
             }
             for name, own in embeddings.items():
-                discovery = Discovery(layout, examples, own.numpy(), cluster(own.numpy()))
+                clusters = merged(cluster(own.numpy()), examples, layout)
+                discovery = Discovery(layout, examples, own.numpy(), clusters)
                 pair, accuracy = (examples.labels, discovery.clusters), np.nan
                 table = named_by_majority(rows, discovery, folder)
                 if len({row.entry.label for row in read_table(table)}) > 1:
@@ -90,14 +91,21 @@ def no_labels(data, folder, seeds):
                     metrics.completeness_score,
                     metrics.fowlkes_mallows_score,
                 )
+                purity = metrics.cluster.contingency_matrix(*pair).max(axis=0).sum() / len(clusters)
                 results[f"{title}, {name}"].append(
-                    [100 * accuracy, discovery.clusters.max() + 1, *(s(*pair) for s in agreement)]
+                    [
+                        100 * accuracy,
+                        clusters.max() + 1,
+                        100 * purity,
+                        *(s(*pair) for s in agreement),
+                    ]
                 )
     print_means(
         [
             "",
             "Held-out balanced accuracy, %",
             "Clusters",
+            "Purity, %",
             "Homogeneity",
             "Completeness",
             "Fowlkes-Mallows",

@@ -9,9 +9,11 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from agent.models.bundle import parse_bundle
 from agent.models.model import Model
+from agent.runtimes.onnx_runtime import OnnxRuntime
 from benchmarks.common import parser_with_data, print_table
 from benchmarks.peers import PEERS, read_seconds, with_noise
 from firmware_bridge.recordings.recording import open_recording
@@ -19,12 +21,16 @@ from firmware_bridge.tables.table import read_table
 from tests.machines import write_table
 from trainer.evaluation import evaluate
 from trainer.examples.clips import load_clips
+from trainer.examples.windows import TrainingJob
+from trainer.loop import choose_device, in_batches
 from trainer.scores import Confusion
 from trainer.settings import TrainingSettings
 from trainer.site.pipeline import train
+from trainer.site.student import train_student
 
 PROTOCOLS = ("new-load", "new-speed", "scarce-faults", "new-bearing", "new-machine", "gearbox")
 NOISE_SNR_DB = -4.0
+PARTS = ("Student", "Student alone", "Teacher", "Built-in")
 
 
 def write_noisy_copy(table, folder):
@@ -36,21 +42,42 @@ def write_noisy_copy(table, folder):
     return write_table(folder / "noisy.csv", rows)
 
 
+def with_few_labels(table, folder):
+    """One second of each fault is labelled, and the rest of its recording is not."""
+    rows = []
+    for row in read_table(table):
+        cells = row.cells | {"file": row.entry.file.resolve()}
+        is_sound = row.entry.label == "healthy"
+        rows += [cells] if is_sound else [cells | {"end_s": 1}, cells | {"start_s": 1, "label": ""}]
+    return write_table(folder / "few-labels.csv", rows)
+
+
 def score_gearwatch(training, tests, seed, teacher):
-    started = time.perf_counter()
-    trained = train(training, "benchmark", TrainingSettings(seed=seed, teacher={"name": teacher}))
-    seconds = time.perf_counter() - started
+    started, settings = time.process_time(), TrainingSettings(seed=seed, teacher={"name": teacher})
+    trained = train(training, "benchmark", settings)
+    seconds = time.process_time() - started
     model, scores = Model(parse_bundle(trained.bundle, "benchmark")), {}
+    job = TrainingJob(trained.examples, trained.maker.layout, settings, choose_device(), "")
+    alone = train_student(job, None).cpu()
+    student = OnnxRuntime(model.bundle.networks["site"].onnx)
     for protocol, test in tests.items():
-        clips = load_clips(test)
-        examples = trained.maker.plain(clips, "test windows")
-        by_teacher = trained.maker.confusion(trained.teacher.logits(examples), examples)
+        examples = trained.maker.plain(load_clips(test), "test windows")
+        logits = {
+            "Student": torch.from_numpy(student.predict(examples.vectors)[:, :-1]),
+            "Student alone": in_batches(alone, torch.from_numpy(examples.vectors)),
+            "Teacher": trained.teacher.logits(examples),
+        }
         scores[protocol] = {
             "gearwatch": evaluate(model, test).predictions.confusion.balanced_accuracy,
-            "teacher": by_teacher.balanced_accuracy,
+            **{
+                n: trained.maker.confusion(v, examples).balanced_accuracy for n, v in logits.items()
+            },
             "kB": len(trained.bundle) / 1000,
             "s": seconds,
         }
+        if seed == 0:
+            confusion = evaluate(Model.load(), test).predictions.confusion
+            scores[protocol]["Built-in"] = confusion.balanced_accuracy
     return scores
 
 
@@ -85,7 +112,7 @@ def main():
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--peer-seeds", type=int, default=1, help="0 leaves the peers out")
     parser.add_argument("--only", nargs="+", default=PROTOCOLS, choices=PROTOCOLS)
-    parser.add_argument("--teacher", default="attention")
+    parser.add_argument("--teacher", default="committee")
     parser.add_argument("--processes", type=int, default=2)
     arguments = parser.parse_args()
     results = defaultdict(lambda: defaultdict(lambda: defaultdict(list)))
@@ -101,12 +128,18 @@ def main():
                     for s in range(arguments.seeds)
                 ]
                 jobs += [(score_peers, training, tests, s) for s in range(arguments.peer_seeds)]
+                if protocol == "new-load":
+                    few = with_few_labels(training, Path(folder)), {"few-labels": tests[protocol]}
+                    jobs += [
+                        (score_gearwatch, *few, s, arguments.teacher)
+                        for s in range(arguments.seeds)
+                    ]
         with multiprocessing.get_context("spawn").Pool(arguments.processes) as pool:
             for seed, scores in pool.imap(run_job, jobs):
                 for protocol, by_name in scores.items():
                     for name, score in by_name.items():
                         results[protocol][name][seed].append(score)
-    header = ["Protocol", "gearwatch (lowest to highest seed)", "Its teacher", *PEERS, "kB", "s"]
+    header = ["Protocol", "gearwatch (lowest to highest seed)", *PARTS, *PEERS, "kB", "s"]
     print_table(header, [table_row(protocol, scores) for protocol, scores in results.items()])
 
 
@@ -119,7 +152,7 @@ def table_row(protocol, scores):
     return [
         protocol,
         f"{own.mean():.1f} ({own.min():.1f} to {own.max():.1f})",
-        *(f"{100 * score:.1f}" for score in (by_seed("teacher").mean(), *peers)),
+        *(f"{100 * score:.1f}" for score in (*(by_seed(n).mean() for n in PARTS), *peers)),
         *(f"{by_seed(name).mean():.0f}" for name in ("kB", "s")),
     ]
 

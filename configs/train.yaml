@@ -6,16 +6,16 @@ learning_rate: 0.001
 validation_share: 0.25
 
 augmentation:
-  examples: 4000            # overlapping windows to draw; twice the data's if that is more
+  examples: 8000            # overlapping windows to draw; twice the data's if that is more
   noisy_share: 0.65         # how many of them get white noise,
   noise_snr_db: [-8, 15]    # at a signal-to-noise ratio in this range
   speed_change: 0.2         # tones move by up to this share, while resonances stay
   colouring_db: 3           # spread of a smooth random gain over frequency
 
 teacher:
-  name: attention           # or bilstm, manifold or auto
-  epochs: 16
-  warm_up_epochs: 5         # cross-entropy alone, at a tenth of the learning rate
+  name: committee           # or attention, bilstm, manifold or auto
+  epochs: 10
+  warm_up_epochs: 3         # attention: cross-entropy alone, at a tenth of the learning rate
   width: 64
   heads: 8
   layers: 2
@@ -26,7 +26,7 @@ teacher:
   smote_neighbours: 5
 
 student:
-  epochs: 24
+  epochs: 12
   width: 64
   temperature: 3
   teacher_weight: 0.5       # 0 learns from the labels alone, 1 from the teacher alone

@@ -8,7 +8,7 @@ from firmware_bridge.settings import Settings
 
 
 class AugmentationSettings(Settings):
-    examples: int = Field(default=4000, ge=100)
+    examples: int = Field(default=8000, ge=100)
     """The fewest training windows to draw; a large data set gets more."""
     noisy_share: float = Field(default=0.65, ge=0, le=1)
     noise_snr_db: tuple[float, float] = (-8.0, 15.0)
@@ -17,9 +17,9 @@ class AugmentationSettings(Settings):
 
 
 class TeacherSettings(Settings):
-    name: Literal["attention", "bilstm", "manifold", "auto"] = "attention"
-    epochs: PositiveInt = 16
-    warm_up_epochs: int = Field(default=5, ge=0)
+    name: Literal["committee", "attention", "bilstm", "manifold", "auto"] = "committee"
+    epochs: PositiveInt = 10
+    warm_up_epochs: int = Field(default=3, ge=0)
     width: PositiveInt = 64
     heads: PositiveInt = 8
     layers: int = Field(default=2, ge=0)
@@ -41,7 +41,7 @@ class TeacherSettings(Settings):
 
 
 class StudentSettings(Settings):
-    epochs: PositiveInt = 24
+    epochs: PositiveInt = 12
     width: PositiveInt = 64
     temperature: PositiveFloat = 3.0
     teacher_weight: float = Field(default=0.5, ge=0, le=1)

@@ -31,6 +31,9 @@ _LEAST_TRUST = 0.01
 _USUAL_SHARE = 0.25
 # Training varies the speed by 20 %, so a model still knows its machine within half of that.
 _TRAINED_SPEED_MARGIN = 1.1
+# Off its ground, the site head may prefer one kind of fault to another by this much. That outweighs
+# a portable head that sees nothing, and gives way to one that names a fault.
+_OFF_GROUND_LOGITS = 4.5
 
 
 def portable_inputs(evidence: EvidenceRows, faults: tuple[str, ...]) -> Floats:
@@ -134,6 +137,8 @@ class SiteHead:
     def __init__(self, card: SiteCard, faults: tuple[str, ...]) -> None:
         self._card, self._faults, self.layout = card, faults, card.layout
         self._fault_shares = np.array(card.fault_shares, np.float32)
+        self._is_kin = (self._fault_shares[:, None] == self._fault_shares).all(axis=2)
+        """Of each two classes, whether they are tied to one built-in fault."""
         self._usual_bands_db = np.array(card.usual_bands_db, np.float32)
         self._usual_faults = [
             frozenset(
@@ -151,7 +156,14 @@ class SiteHead:
         card, seen = self._card, portable.fault_probabilities
         shortfall = card.familiar_similarity - float(outputs[-1])
         trust = min(1.0, max(_LEAST_TRUST, 1 - shortfall / _TRUST_SPAN))
-        scores = trust * outputs[:-1] + np.log(self._likelihoods(seen))
+        at_untrained_speed = bool(seen) and self._at_untrained_speed(features)
+        logits = trust * outputs[:-1]
+        if at_untrained_speed or (seen and shortfall > 0):
+            best_of_kin = np.where(self._is_kin, logits, -np.inf).max(axis=1)
+            logits += np.maximum(logits.max() - best_of_kin - _OFF_GROUND_LOGITS, 0)
+            if named := {suspect.signature.fault for suspect, _ in portable.named}:
+                seen = {fault: float(fault in named) for fault in seen}
+        scores = logits + np.log(self._likelihoods(seen))
         winner = int(scores.argmax())
         chances = np.exp(scores - scores[winner])
         probabilities = (chances / np.add.reduce(chances)).tolist()
@@ -161,7 +173,7 @@ class SiteHead:
             probabilities[winner] >= card.thresholds[winner],
             self._usual_faults[winner],
             trust,
-            bool(seen) and self._at_untrained_speed(features),
+            at_untrained_speed,
             self.layout,
             vector,
             self._usual_bands_db,

@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_table(parser)
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="M.gwm")
     parser.add_argument(
-        "--teacher", metavar="NAME", help="attention (default), bilstm, manifold or auto"
+        "--teacher", metavar="NAME", help="committee (default), attention, bilstm, manifold or auto"
     )
     add_seed(parser)
     parser.add_argument("--config", type=Path, metavar="TRAIN.yaml", help="overrides the defaults")
@@ -74,6 +74,11 @@ def _print_report(card: ModelCard) -> None:
     output, scores = console(), card.scores
     for sentence in _sharing(card):
         output.print(plain(sentence))
+    if count := scores.get("unlabelled_rows"):
+        taken = scores["model_labelled_rows"]
+        fates = [f"{rows} model-labelled {label}" for label, rows in sorted(taken.items())]
+        fates.append(f"{count - sum(taken.values())} left out as doubtful")
+        output.print(plain(f"Of {count} row(s) with no label: {', '.join(fates)}"))
     if "held_out_windows" not in scores:
         output.print(f"The student was taught by the {scores['teacher']} teacher.")
         return

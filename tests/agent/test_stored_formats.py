@@ -8,6 +8,7 @@ from contextlib import closing
 from datetime import datetime
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from agent.captures import store
@@ -18,7 +19,7 @@ from agent.models.bundle import read_bundle
 from agent.updates import ledger
 from gearwatch.dashboard import history
 from tests.dashboards import Dashboard
-from tests.machines import RPM, simulated
+from tests.machines import RATE_HZ, RPM, Machine, simulated, write_table
 from tests.processes import AgentProcess
 
 STORED = sorted(path.parent for path in Path(__file__).parents[1].glob("stored/*/heard.json"))
@@ -97,3 +98,14 @@ def test_a_dashboard_shows_its_history(heard, broker, tmp_path, monkeypatch):
     monkeypatch.setattr(time, "time", then.timestamp)
     with closing(history.History(dashboard.folder / "history.db")) as stored:
         assert stored.points("line3/pump", "levels", history.SPANS["day"])
+
+
+def test_off_its_speed_a_site_head_gives_way_to_plain_fault_lines(gearwatch, tmp_path):
+    """The released sample's site head takes many an outer race for an inner one."""
+    for seed in range(4):
+        samples = Machine(seed=seed).samples(3, "outer_race", severity=0.9, rpm=1100)
+        np.save(tmp_path / "slow.npy", samples.T)
+        row = {"file": "slow.npy", "sample_rate_hz": RATE_HZ, "rpm": 1100, "bearing": "6205"}
+        table = write_table(tmp_path / "slow.csv", [row])
+        lines = gearwatch("predict", STORED[0] / "site.gwm", table).lines
+        assert {line["label"] for line in lines} == {"pitted"}

@@ -27,7 +27,7 @@ def test_auto_compares_all_teachers_and_its_choice_is_deployable(site, tmp_path,
     options = ("-o", tmp_path / "m.gwm", "--config", site.folder / "quick.yaml")
     report = gearwatch("train", site.training, "--teacher", "auto", *options).out
     compared = Model.load(tmp_path / "m.gwm").card.scores["as_recorded_and_augmented"]
-    for name in ("attention", "bilstm", "manifold"):
+    for name in ("committee", "attention", "bilstm", "manifold"):
         assert f"student of {name}" in report
         assert compared[f"{name} teacher"][0] >= 0.8
     assert accuracy(gearwatch, tmp_path / "m.gwm", site.test) == 1

@@ -5,7 +5,7 @@ import pytest
 
 from agent.models.bundle import parse_bundle
 from agent.models.model import Model
-from tests.machines import MOTOR, RATE_HZ, Machine, write_table
+from tests.machines import MOTOR, QUICK_TRAINING, RATE_HZ, Machine, write_table
 from trainer.built_in.examples import simulate_windows
 from trainer.built_in.training import train_built_in
 
@@ -41,8 +41,27 @@ def test_the_exported_student_is_right_on_later_recordings(site, gearwatch):
     assert (scores["balanced_accuracy"], scores["false_alarm_rate"]) == (1, 0)
     assert scores["rows_sharing_recording"] == 0
     held_out = site.model.card.scores["as_recorded_and_augmented"]
-    assert held_out["student of attention"][0] >= held_out["attention teacher"][0] - 0.01
+    assert held_out["student of committee"][0] >= held_out["committee teacher"][0] - 0.01
     assert "Balanced accuracy: 100.0 %" in gearwatch("evaluate", site.path, site.test).out
+
+
+def test_unlabelled_rows_are_learned_from_only_where_they_plainly_fit(train, tmp_path):
+    machine, rows = Machine(), []
+    for name, label, samples in (
+        ("a", "healthy", machine.samples(2)),
+        ("b", "outer_race", machine.samples(2, "outer_race")),
+        ("sound", "", machine.samples(3)),
+        ("faulty", "", machine.samples(3, "outer_race")),
+        ("new fault", "", machine.samples(3, "misalignment")),
+        ("changing", "", np.hstack([machine.samples(2), machine.samples(2, "outer_race")])),
+        ("other machine", "", Machine(seed=5).samples(3)),
+    ):
+        np.save(tmp_path / f"{name}.npy", samples.T)
+        rows.append({"file": f"{name}.npy", "label": label, "sample_rate_hz": RATE_HZ, **MOTOR})
+    (tmp_path / "tiny.yaml").write_text(json.dumps(QUICK_TRAINING))
+    said = " ".join(train(write_table(tmp_path / "data.csv", rows)).out.split())
+    assert "1 model-labelled healthy, 1 model-labelled outer_race, 3 left out" in said
+    assert len(Model.load(tmp_path / "m.gwm").card.provenance["recordings"]) == 4
 
 
 def test_training_data_is_never_scored(site, gearwatch):
@@ -70,7 +89,7 @@ def test_mixed_rates_several_channels_and_too_little_to_validate(train, tmp_path
     ("faulty", "labels", "cause"),
     [
         (Machine().samples(1), ("healthy", "Healthy "), "only one class"),
-        (Machine().samples(1), ("healthy", ""), "has no label"),
+        (Machine().samples(1), ("", ""), "has no label"),
         (Machine().samples(0.02), ("healthy", "ball"), "too short"),
         (Machine().samples(1) * np.nan, ("healthy", "ball"), "NaN"),
         (np.zeros(RATE_HZ), ("healthy", "ball"), "is flat"),

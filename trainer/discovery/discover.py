@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.cluster.hierarchy import cut_tree, ward
 from sklearn.cluster import DBSCAN
 from sklearn.metrics import silhouette_score
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
@@ -22,6 +23,9 @@ _CORE_NEIGHBOURS = 2
 _RADII = 24
 _MOST_CLUSTERS = 30
 _NEARLY_AS_GOOD = 0.85
+# A person will name about this many by hand.
+_FEW_CLUSTERS = 16
+_MERGED_NEARLY_AS_GOOD = 0.9
 
 
 @dataclass(frozen=True)
@@ -60,11 +64,11 @@ def discover(clips: list[Clip], seed: int) -> Discovery:
     embeddings = (
         contrastive_embeddings(images, auto_encoder_codes(images, seed), seed).cpu().numpy()
     )
-    return Discovery(layout, examples, embeddings, cluster(embeddings))
+    return Discovery(layout, examples, embeddings, merged(cluster(embeddings), examples, layout))
 
 
 def cluster(embeddings: Floats) -> Labels:
-    """Numbers from 0, the largest cluster first. Strays join the cluster nearest to them.
+    """Numbers from 0. Strays join the cluster nearest to them.
 
     Two clusters can be given one name, but one cannot be given two. So of the radii that part the
     data nearly as well as the best, the smallest is taken.
@@ -79,10 +83,29 @@ def cluster(embeddings: Floats) -> Labels:
             found = (
                 KNeighborsClassifier(1).fit(embeddings[inside], found[inside]).predict(embeddings)
             )
-            quality = silhouette_score(embeddings, found, sample_size=3000, random_state=0)
-            candidates.append((float(quality), found))
+            candidates.append(found)
     if not candidates:
         return np.zeros(len(embeddings), np.int64)
-    best = max(quality for quality, _ in candidates)
-    found = next(f for quality, f in candidates if quality >= min(best, _NEARLY_AS_GOOD * best))
-    return np.asarray(np.argsort(np.argsort(-np.bincount(found), kind="stable"))[found])
+    return _first_good(candidates, embeddings, _NEARLY_AS_GOOD)
+
+
+def merged(clusters: Labels, examples: Examples, layout: SiteLayout) -> Labels:
+    """Fewer clusters where there are many, the largest first.
+
+    Contrast spreads the embeddings evenly, so two loads of one fault lie as far apart there as two
+    faults do. The curves themselves still show which clusters are alike.
+    """
+    if (count := int(clusters.max()) + 1) > _FEW_CLUSTERS:
+        by_channel = examples.vectors.reshape(len(examples), layout.channels, -1)
+        width = 2 * (layout.bands + layout.order_cells)
+        curves = by_channel[..., :width].reshape(len(examples), -1)
+        centres = np.array([curves[clusters == number].mean(axis=0) for number in range(count)])
+        cuts = cut_tree(ward(centres)).T[:-1]
+        clusters = _first_good(list(cuts[:, clusters]), curves, _MERGED_NEARLY_AS_GOOD)
+    return np.asarray(np.argsort(np.argsort(-np.bincount(clusters), kind="stable"))[clusters])
+
+
+def _first_good(candidates: list[Labels], points: Floats, share_of_best: float) -> Labels:
+    qualities = [silhouette_score(points, c, sample_size=3000, random_state=0) for c in candidates]
+    enough = min(max(qualities), share_of_best * max(qualities))
+    return next(c for c, quality in zip(candidates, qualities, strict=True) if quality >= enough)

@@ -49,10 +49,18 @@ class Clip:
 
 
 def load_clips(table: Path) -> list[Clip]:
-    return labelled_clips(with_cluster_names(read_recordings(table), table), table)
+    """Those of rows with no label have an empty one."""
+    rows = with_cluster_names(read_recordings(table), table)
+    _require_classes([row for row in rows if row.entry.label] or rows, table)
+    return open_clips(rows)
 
 
 def labelled_clips(rows: list[Row], table: Path) -> list[Clip]:
+    _require_classes(rows, table)
+    return open_clips(rows)
+
+
+def _require_classes(rows: list[Row], table: Path) -> None:
     labels = require_labels(rows, table)
     if len(set(labels)) < 2:
         raise InputError(
@@ -61,7 +69,6 @@ def labelled_clips(rows: list[Row], table: Path) -> list[Clip]:
         )
     if UNKNOWN in labels:
         raise InputError(f"{table}: '{UNKNOWN}' is kept for what fits no class; rename that label")
-    return open_clips(rows)
 
 
 def open_clips(rows: list[Row]) -> list[Clip]:

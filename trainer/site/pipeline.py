@@ -1,5 +1,6 @@
 """From a data-set table to a bundle: validate on held-out data, then train on everything."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -25,6 +26,7 @@ from trainer.settings import TrainingSettings
 from trainer.site.calibration import Calibration, Familiarity, fault_shares
 from trainer.site.split import split_clips
 from trainer.site.student import Student, train_student
+from trainer.site.unlabelled import model_labelled
 from trainer.teachers.choice import TEACHERS, Teacher
 
 
@@ -33,6 +35,7 @@ class Trained:
     bundle: bytes
     teacher: Teacher
     maker: ExampleMaker
+    examples: Examples
     held_out: Predictions | None
     """By the student that had not seen them."""
 
@@ -50,7 +53,8 @@ class SiteNetwork(nn.Module):
 
 def train(table: Path, name: str, settings: TrainingSettings) -> Trained:
     """Raises InputError before any training if the table or a recording is unusable."""
-    clips = load_clips(table)
+    everything = load_clips(table)
+    clips = [clip for clip in everything if clip.label]
     built_in = Model.load()
     classes = tuple(sorted({clip.label for clip in clips}))
     with_packets = settings.teacher.name in ("manifold", "auto")
@@ -66,6 +70,13 @@ def train(table: Path, name: str, settings: TrainingSettings) -> Trained:
         calibration, scores, student = run.validate(examples, plain, held_out)
         predictions = run.predictions(student, calibration, plain)
         examples += held_out
+
+    if unlabelled := [clip for clip in everything if not clip.label]:
+        taken = run.model_labelled(unlabelled, examples, calibration)
+        scores["unlabelled_rows"] = len(unlabelled)
+        scores["model_labelled_rows"] = dict(Counter(clip.label for clip in taken))
+        if taken:
+            clips, examples = clips + taken, examples + run.drawn(taken, len(examples))
 
     teacher, student = run.distil(run.teacher_name, examples, "all data")
     familiarity = Familiarity(run.maker.layout, examples, settings.seed)
@@ -92,7 +103,7 @@ def train(table: Path, name: str, settings: TrainingSettings) -> Trained:
         },
     )
     networks = built_in.bundle.networks | {"site": export_network(network, examples.vectors)}
-    return Trained(pack_bundle(card, networks), teacher, run.maker, predictions)
+    return Trained(pack_bundle(card, networks), teacher, run.maker, examples, predictions)
 
 
 class _Run:
@@ -110,7 +121,18 @@ class _Run:
         augmentation = self._settings.augmentation
         share = sum(clip.windows for clip in clips) / self._windows
         count = round(share * max(augmentation.examples, 2 * self._windows))
-        return self.maker.augmented(clips, count, augmentation, self.rng, title)
+        return self.drawn(clips, count, title)
+
+    def drawn(self, clips: list[Clip], count: int, title: str = "more windows") -> Examples:
+        return self.maker.augmented(clips, count, self._settings.augmentation, self.rng, title)
+
+    def model_labelled(
+        self, clips: list[Clip], examples: Examples, calibration: Calibration
+    ) -> list[Clip]:
+        teacher = TEACHERS[self.teacher_name](self._job(examples, "teacher, labelled data"))
+        familiarity = Familiarity(self.maker.layout, examples, self._settings.seed)
+        least = calibration.familiar_similarity
+        return model_labelled(clips, self.maker, examples, teacher, familiarity, least)
 
     def distil(self, name: str, examples: Examples, stage: str) -> tuple[Teacher, Student]:
         teacher = TEACHERS[name](self._job(examples, f"{name} teacher, {stage}"))

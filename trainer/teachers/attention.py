@@ -1,4 +1,4 @@
-"""The default teacher: a contrastive attention encoder, then a head fitted after feature SMOTE."""
+"""A teacher for rare faults: a contrastive attention encoder, and a head fitted after SMOTE."""
 
 import numpy as np
 import torch
