@@ -1,1 +1,1 @@
-"""The waveforms around warnings and alarms: cutting, keeping and sending them."""
+"""The waveforms of warnings, alarms and each day: cutting, keeping and sending them."""

@@ -1,23 +1,28 @@
 """Deciding when an asset's waveform is captured, and cutting it out. It does no I/O."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from agent.messages.asset import MAX_CAPTURE_BYTES, CaptureCause, FaultFrequency, Verdict
+from agent.captures.machine import fault_frequencies, machine_of
+from agent.messages.asset import MAX_CAPTURE_BYTES, CaptureCause, Verdict
 from agent.messages.base import new_id
 from agent.settings import AssetSettings
-from firmware_bridge.machine.kinematics import Kinematics
 from firmware_bridge.samples import Block, Floats
 from firmware_bridge.settings import Settings
 from firmware_bridge.tables.writing import geometry_cells
+
+_NOT_RUNNING = ("stopped", "sensor_fault")
 
 
 class CaptureSettings(Settings):
     before_s: float = Field(default=3.0, ge=0, le=60)
     after_s: float = Field(default=2.0, ge=0, le=60)
     store_mb: PositiveFloat = 200.0
+    routine_every_s: float | None = Field(default=86_400.0, ge=60)
+    """A running asset is captured after this long without a capture. None means never."""
 
 
 @dataclass
@@ -45,6 +50,11 @@ class Recorder:
         self._recent: list[Block] = []
         self._end_unix_s = 0.0
         self._open: list[CapturedWindows] = []
+
+    @property
+    def stream_s(self) -> float:
+        """Where in the stream the latest window starts."""
+        return self._recent[-1].start_s
 
     def see(self, window: Block, end_unix_s: float) -> None:
         if self._recent and not window.follows(self._recent[-1]):
@@ -84,18 +94,38 @@ class AssetCaptures:
         """The state, fault and capture of the standing warning or alarm. It outlives a restart."""
         self._asset = asset
         self._stream = new_id()
+        self._routine_every_s = settings.routine_every_s or math.inf
+        self._seen_to_s = math.inf
+        self._running_s = 0.0
+        self._uncaptured_s = settings.routine_every_s or 0.0
 
     def note(self, verdict: Verdict, load_pct: float | None) -> None:
         """A warning that is back after a stop or a lost signal is not new."""
+        # The stream's clock starts anew with its source, but it never jumps ahead.
+        step_s = max(0.0, self.recorder.stream_s - self._seen_to_s)
+        self._seen_to_s = self.recorder.stream_s
+        self._uncaptured_s += step_s
+        self._running_s = 0.0 if verdict.state in _NOT_RUNNING else self._running_s + step_s
         if not verdict.findings:
             self.standing = {}
         now = {"state": verdict.state, "fault": verdict.fault}
         if verdict.state in ("warning", "alarm") and not now.items() <= self.standing.items():
             self.standing = now | {"id": self.begin(verdict, load_pct)}
+        has_settled = self._running_s > self._asset.delays.settling_s
+        if has_settled and self._uncaptured_s >= self._routine_every_s:
+            self.begin(verdict, load_pct, routine=True)
 
-    def begin(self, verdict: Verdict, load_pct: float | None, order_id: str | None = None) -> str:
+    def begin(
+        self,
+        verdict: Verdict,
+        load_pct: float | None,
+        order_id: str | None = None,
+        routine: bool = False,
+    ) -> str:
         """Returns the capture's id."""
         asset = self._asset
+        if verdict.state not in _NOT_RUNNING:  # else it is nothing to compare with
+            self._uncaptured_s = 0.0
         cause = CaptureCause(
             id=new_id(),
             order=order_id,
@@ -103,17 +133,11 @@ class AssetCaptures:
             load_pct=load_pct,
             tachometer_channel=asset.tachometer and asset.tachometer.channel,
             stroke=asset.trigger and True,
+            routine=routine or None,
+            machine=machine_of(asset),
             fault_frequencies=fault_frequencies(asset, verdict.rpm),
             geometry=geometry_cells(asset),
             **vars(verdict),
         )
         self.recorder.begin(cause)
         return cause.id
-
-
-def fault_frequencies(asset: AssetSettings, rpm: float | None) -> list[FaultFrequency]:
-    return [
-        FaultFrequency(fault=s.fault, component=s.component, frequency_hz=s.order * rpm / 60)
-        for s in Kinematics.of(asset).signatures
-        if rpm and not s.is_variant
-    ]

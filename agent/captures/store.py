@@ -20,6 +20,7 @@ class CaptureStore:
         self._limit_bytes = limit_mb * 1e6
         self._files: dict[str, tuple[Path, int]] = {}
         self._number = 0
+        self._routine: dict[str, bool] = {}
         for wav in sorted(folder.glob(f"{'[0-9]' * 9}-*.wav")):
             self._number, identifier = int(wav.stem[:9]), wav.stem[10:]
             self._files[identifier] = wav, wav.stat().st_size + _DESCRIPTION_BYTES
@@ -35,11 +36,11 @@ class CaptureStore:
         return identifier in self._files
 
     def add(self, capture: Capture, wav: bytes) -> None:
-        """The oldest make room, but the newest always stays. Raises InputError."""
+        """Older ones make room, and the newest always stays. Raises InputError."""
         size = len(wav) + _DESCRIPTION_BYTES
         excess = sum(size for _, size in self._files.values()) + size - self._limit_bytes
         while excess > 0 and self._files:
-            oldest, freed = self._files.pop(next(iter(self._files)))
+            oldest, freed = self._files.pop(self._next_to_go())
             excess -= freed
             for file in (oldest.with_suffix(".json"), oldest):
                 with suppress(OSError):
@@ -58,6 +59,22 @@ class CaptureStore:
         if found := self._files.get(identifier):
             return found[0]
         raise InputError(f"capture {identifier} is not in the store; the oldest make room")
+
+    def _next_to_go(self) -> str:
+        """Routine captures come for ever, so they push out others only up to half of the room."""
+        self._routine = {one: self._is_routine(one) for one in self._files}
+        routine = [one for one in self._files if self._routine[one]]
+        has_its_half = sum(self._files[one][1] for one in routine) >= self._limit_bytes / 2
+        others = (one for one in self._files if not self._routine[one])
+        return routine[0] if has_its_half else next(others, next(iter(self._files)))
+
+    def _is_routine(self, identifier: str) -> bool:
+        if identifier in self._routine:
+            return self._routine[identifier]
+        try:
+            return bool(self.capture(identifier).routine)
+        except InputError:
+            return False
 
     def capture(self, identifier: str) -> Capture:
         """Raises InputError."""

@@ -38,20 +38,26 @@ def advice(verdict: Verdict, outlook: Outlook | None, now_s: float) -> str | Non
     if not verdict.findings:
         return None
     finding = verdict.findings[0]
-    what, first_step, remedy = _words(finding)
-    if others := [other.component for other in finding.alternatives]:
-        is_same_part = others[0] == finding.component
-        what += f" (or {'another fault there' if is_same_part else part_in_words(others[0])})"
+    what, (_, first_step, remedy) = finding_in_words(finding), _words(finding)
     lasted_s = now_s - finding.since.timestamp() if finding.since else 0.0
     if lasted_s >= min(_UNITS_S.values()):
-        what += f", for {_durations(lasted_s)}"
+        what += f", for {duration_in_words(lasted_s)}"
     left = outlook.remaining_s if outlook else None
     if outlook and outlook.basis == "trend":
         what += ", growing"
     if finding.severity == "alarm":
         return f"{what}. Act now: inspect the machine, and be ready to stop it."
-    when = f" within {_durations(left.p10, left.p90)} of running" if left else ""
+    when = f" within {range_in_words(left.p10, left.p90)} of running" if left else ""
     return f"{what}. {first_step}, and plan {remedy}{when}."
+
+
+def finding_in_words(finding: Finding) -> str:
+    """Such as "Outer race of the motor's drive-end bearing"."""
+    what = _words(finding)[0]
+    if others := [other.component for other in finding.alternatives]:
+        is_same_part = others[0] == finding.component
+        what += f" (or {'another fault there' if is_same_part else part_in_words(others[0])})"
+    return what
 
 
 def part_in_words(component: str) -> str:
@@ -75,12 +81,22 @@ def _words(finding: Finding) -> tuple[str, str, str]:
     elif what and finding.component:
         what = what.format(part_in_words(finding.component))
     else:
-        what = f"Signs of {finding.fault}"
+        what = f"Signs of {finding.fault.replace('_', ' ')}"
+        what += f" on {part_in_words(finding.component)}" if finding.component else ""
     return what, first_step, remedy
 
 
-def _durations(*durations_s: float) -> str:
-    """One duration or a range, in the longest unit that the first has a whole one of."""
-    unit, unit_s = next((u for u in _UNITS_S.items() if durations_s[0] >= u[1]), ("second", 1))
-    counts = list(dict.fromkeys(round(duration_s / unit_s) for duration_s in durations_s))
-    return f"{' to '.join(map(str, counts))} {unit}{'s' * (counts != [1])}"
+def duration_in_words(duration_s: float) -> str:
+    """In the longest unit that it has a whole one of. No estimate here is finer than a minute."""
+    unit, unit_s = next((u for u in _UNITS_S.items() if duration_s >= u[1]), ("minute", 60))
+    count = max(1, round(duration_s / unit_s))
+    return f"{count} {unit}{'s' * (count != 1)}"
+
+
+def range_in_words(shortest_s: float, longest_s: float) -> str:
+    """Such as "2 to 9 days", or "5 hours to 3 days"."""
+    shortest, longest = duration_in_words(shortest_s), duration_in_words(longest_s)
+    count, unit = shortest.split()
+    if shortest == longest:
+        return longest
+    return f"{count if unit.rstrip('s') in longest else shortest} to {longest}"

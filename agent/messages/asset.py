@@ -136,6 +136,21 @@ class FaultFrequency(Part):
     frequency_hz: Annotated[Number, rounded_to(3)]
 
 
+class MachineShaft(Part):
+    """A shaft, the stage that drives it, and its parts by the names that findings give them."""
+
+    shaft: str
+    order: Annotated[Number, Field(gt=0), rounded_to(6)]
+    """Its turns for each turn of the first shaft."""
+    bearings: list[str] = Field(default_factory=list)
+    driven_by: str | None = None
+    stage: str | None = None
+    """`gears`, `planetary`, `belt`, `coupling` or `ratio`."""
+    mesh: str | None = None
+    teeth: dict[str, Annotated[int, Field(gt=0)]] = Field(default_factory=dict)
+    """Of each gear of the stage, with the driving one first."""
+
+
 class CaptureCause(Verdict):
     """What is known of a capture at the moment that it is begun."""
 
@@ -145,8 +160,10 @@ class CaptureCause(Verdict):
     load_pct: float | None
     tachometer_channel: int | None
     stroke: Omitted[bool] = None
+    routine: Omitted[bool] = None
     fault_frequencies: list[FaultFrequency]
     geometry: GeometryCells
+    machine: list[MachineShaft] = Field(default_factory=list, max_length=64)
 
 
 class Capture(CaptureCause, AssetMessage):

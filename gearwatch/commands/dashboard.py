@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--port", type=int, metavar="N", help="0 picks one; default: 8050")
     parser.add_argument("--token-file", type=Path, metavar="FILE", help="needed beyond loopback")
     parser.add_argument(
-        "--key", type=Path, metavar="NAME.key", help="to capture, mute and mark a repair"
+        "--key", type=Path, metavar="NAME.key", help="to acknowledge, mute, capture and more"
     )
     parser.add_argument(
         "--data-dir",

@@ -26,6 +26,8 @@ from gearwatch.fleet.terminal_view import follow
 _USUAL_S = 40.0
 _STORY_S = 200.0
 _LEARNING_S = 30.0
+# The routine capture is taken then, so that there is a sound one to compare with.
+_SETTLING_S = 40.0
 _FAULT = {"fault": "outer_race", "component": "input.drive_end", "start_s": 55, "grow_s": 130}
 
 
@@ -57,7 +59,11 @@ def run(arguments: argparse.Namespace) -> None:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         private, public = generate_keys(folder / "demo")
         dashboard = DashboardSettings(
-            mqtt, folder / "dashboard", port=arguments.port, key=load_private_key(private)
+            mqtt,
+            folder / "dashboard",
+            port=arguments.port,
+            key=load_private_key(private),
+            comes_back=False,
         )
         print(f"The dashboard is at {stack.enter_context(serving(dashboard))}", flush=True)
         logging.info(
@@ -93,7 +99,7 @@ def _config(mqtt: MqttSettings, state_dir: Path, key: Path, pace: float) -> dict
             {"shaft": "input", "bearings": {"drive_end": "6205"}},
             {"shaft": "output", "from": "input", "teeth": "31:78", "bearings": {"load": "6207"}},
         ],
-        "delays": {"learning_s": _LEARNING_S},
+        "delays": {"learning_s": _LEARNING_S, "settling_s": _SETTLING_S},
         "limits": {"alarm_rise_db": 9, "failed_rise_db": 13},
     }
     return {

@@ -1,6 +1,7 @@
 """What the dashboard's buttons do."""
 
 import threading
+import time
 from urllib.parse import urlencode
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -8,20 +9,22 @@ from flask import abort, flash, redirect, request
 from werkzeug import Response
 
 from agent.delivery.settings import MqttSettings
+from agent.messages.advice import duration_in_words
 from export.rollout import stages
 from export.rollout.fleet import reach
 from firmware_bridge.errors import GearwatchError
 from gearwatch.dashboard.follower import Follower
+from gearwatch.dashboard.history import Remark
 from gearwatch.dashboard.labels import Labels
+from gearwatch.dashboard.timeline import DEEDS
 
 _ORDER_S = 10.0
 _LONGEST_NOTICE = 400  # it travels in a cookie
-_DONE = {
-    "capture": "The device is sending the waveform; it will appear under Captures.",
-    "mute": "The device has taken the mute.",
-    "acknowledge": "The device has recorded that the findings were seen.",
-    "accept": "The device is learning the present vibration as normal.",
-    "repaired": "The device has started a new baseline and life.",
+_ACTIONS = ("capture", "mute", "acknowledge", "accept", "repaired")
+_WHAT_FOLLOWS = {
+    "capture": " It will appear under Captures.",
+    "accept": " The device is learning it, and keeps the life.",
+    "repaired": " The device has started a new baseline and life, and any mute has ended.",
 }
 
 
@@ -33,40 +36,56 @@ class Actions:
         self._labels = labels
         self._mqtt = mqtt
         self._key = key
-        self._one_order = (
-            threading.Lock()
-        )  # a device takes orders only in the order of their numbers
+        # A device takes orders only in the order of their numbers.
+        self._one_order = threading.Lock()
 
     def label(self) -> Response:
-        identifier = request.args.get("id", "")
+        """What is typed comes before what a button proposes."""
+        query, form = request.args.to_dict(), request.form
         with self._follower.lock:
-            capture = self._follower.store.capture(identifier)
-            wav = self._follower.store.wav_path(identifier)
+            capture = self._follower.captures.store.capture(query.get("id", ""))
+            wav = self._follower.captures.store.wav_path(capture.id)
+        text = form.get("label", "").strip() or form.get("proposal", "")
         try:
-            label, table = self._labels.give(capture, wav, request.form.get("label", ""))
-            flash(f"Saved as {label} in {table}."[:_LONGEST_NOTICE])
+            if "remove" in form:
+                _tell(f"The label is removed from {self._labels.remove(capture, wav)}.")
+            elif "sure" not in form and self._labels.near_miss(text):
+                query["typed"] = text
+            else:
+                label, table, left_out_s = self._labels.give(capture, wav, text)
+                overlap = f" {left_out_s:.1f} s of it are left out, since another row has them."
+                _tell(f"Saved as {label} in {table}.{overlap * (left_out_s > 1e-3)}")
         except GearwatchError as error:
-            flash(f"Not saved: {error}"[:_LONGEST_NOTICE], "error")
-        return redirect(f"capture?{urlencode({'id': identifier})}", 303)
+            _tell(f"Not saved: {error}", "error")
+        return redirect(f"capture?{urlencode(query)}", 303)
 
     def order(self) -> Response:
         name, action = request.args.get("name", ""), request.form.get("action", "")
         if self._key is None:
             abort(403, "Start the dashboard with --key to send orders.")
-        if name not in self._follower.fleet.assets or action not in _DONE:
+        if name not in self._follower.fleet.assets or action not in _ACTIONS:
             abort(404, "No such asset or action is known here.")
         device, asset = name.split("/")
-        fields: dict[str, object] = {"action": action, "assets": [asset]}
-        if action == "acknowledge":
-            fields["note"] = request.form.get("note") or None
+        note, deed = request.form.get("note", "").strip() or None, DEEDS[action]
+        fields: dict[str, object] = {"action": action, "assets": [asset], "note": note}
         if action == "mute":
-            fields["mute_s"] = 60 * request.form.get("minutes", 60.0, float)
+            fields["mute_s"] = mute_s = 60 * request.form.get("minutes", 60.0, float)
         if action == "capture":
             fields["capture_id"] = request.form.get("id")
         try:
             with self._one_order, reach(self._mqtt, self._key, device) as fleet:
-                stages.command(fleet, [device], _ORDER_S, **fields)
-            flash(_DONE[action])
+                order_id = stages.command(fleet, [device], _ORDER_S, **fields)[device]
         except GearwatchError as error:
-            flash(f"Not done: {error}"[:_LONGEST_NOTICE], "error")
+            _tell(f"Failed: {error}", "error")
+        else:
+            if action == "mute":  # the device's own report does not say for how long
+                deed = f"Muted for {duration_in_words(mute_s)}" if mute_s else "The mute was ended"
+                remark = Remark("action", order_id, time.time(), deed, note)
+                with self._follower.lock, self._follower.writing("history"):
+                    self._follower.history.add_remark(name, remark, replace=True)
+            _tell(f"{deed}.{_WHAT_FOLLOWS.get(action, '')}")
         return redirect(f"asset?{urlencode({'name': name})}", 303)
+
+
+def _tell(text: str, kind: str = "done") -> None:
+    flash(text[:_LONGEST_NOTICE], kind)

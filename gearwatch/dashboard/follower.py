@@ -1,149 +1,217 @@
 """Takes what the broker sends into the fleet's state, the history and the captures."""
 
+import asyncio
 import logging
 import math
+import secrets
 import sqlite3
 import threading
 import time
-from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
-from agent.captures.store import CaptureStore
-from agent.delivery.connection import Identity, Incoming
-from agent.delivery.link import BrokerClient
+from paho.mqtt.client import MQTTMessage
+
+from agent.delivery.connection import Incoming
 from agent.delivery.settings import MqttSettings
 from agent.messages.asset import Capture, Event, Fault, Life, Telemetry, Waveform
 from agent.messages.base import Message
-from agent.messages.device import Status
+from agent.messages.device import Status, Step, Update
 from firmware_bridge.errors import InputError
+from gearwatch.dashboard.captures import Captures
+from gearwatch.dashboard.feeds import Feed
 from gearwatch.dashboard.history import History
-from gearwatch.fleet.state import MOST_ASSETS, SUBSCRIPTIONS, FleetState
-from gearwatch.fleet.waveforms import Assembler, capture_topics
+from gearwatch.dashboard.readings import Readings
+from gearwatch.dashboard.timeline import action_of
+from gearwatch.fleet.state import MOST_ASSETS, FleetState
+from gearwatch.gateway.session import TICK_S, Role
 
 _log = logging.getLogger(__name__)
 
 _COMMIT_EVERY_S = 5.0
+# A broker bounds the queue of each session, so events share theirs with nothing that is frequent.
+# Status comes first, so that a dead device's retained verdict is never taken as good.
+_FEEDS: dict[str, tuple[type[Message], ...]] = {
+    "states": (Status, Update, Fault),
+    "events": (Event, Step),
+    "trends": (Telemetry, Life),
+    "captures": (Capture, Waveform),
+}
 
 
 class Follower:
-    def __init__(self, mqtt: MqttSettings, folder: Path, captures_mb: float) -> None:
-        """Raises InputError."""
+    def __init__(
+        self, mqtt: MqttSettings, folder: Path, captures_mb: float, comes_back: bool = True
+    ) -> None:
+        """If it `comes_back`, the broker keeps messages while it is away. Raises InputError."""
         self.lock = threading.Lock()
-        """Hold it to read the fleet, the history or the store."""
+        """Hold it to read the fleet, the history, the readings or the captures."""
         self.fleet = FleetState()
         self.history = History(folder / "history.db")
-        self.store = CaptureStore(folder / "captures", captures_mb)
-        self._capture_ids: dict[str, list[str]] = defaultdict(list)
-        self._assembler = Assembler()
+        self.readings = Readings(self.history)
+        self.captures = Captures(folder / "captures", captures_mb)
+        self.steps: dict[str, Step] = {}
+        """The latest of each device."""
+        self._arrived: list[Incoming] = []
         self._disk_problems: dict[str, str] = {}
         self._commit_at = 0.0
         self._stop = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="follower", daemon=True)
-        # Every asset's retained waveform at each connection would be a flood; those that are
-        # missing here are asked for one by one.
-        topics = capture_topics()
-        identity = Identity(subscriptions=(*SUBSCRIPTIONS, *topics), news_only=topics[1:])
-        self._client = BrokerClient(mqtt, identity)
-        self._restore()
+        self._thread = threading.Thread(
+            target=lambda: asyncio.run(self._run()), name="follower", daemon=True
+        )
+        name = self.history.memo("", "client id") or f"gearwatch-{secrets.token_hex(4)}"
+        with self.writing("history"):
+            self.history.set_memo("", "client id", name)
+            self.history.commit()
+        self._feeds = {}
+        for feed, kinds in _FEEDS.items():
+            topics = tuple((kind.topics(), int(feed != "states")) for kind in kinds)
+            role = Role(
+                f"{name}-{feed}",
+                topics,
+                self._arrive,
+                self._link_changed if feed == "states" else lambda _: None,
+                persistent=comes_back and feed != "states",
+            )
+            # Every asset's retained waveform at each connection would be a flood; those that are
+            # missing here are asked for one by one.
+            self._feeds[feed] = Feed(mqtt, role, news_only=Waveform.topics())
+        for topic, payload in self.history.latest():
+            if message := Incoming(topic, payload, retained=True).parsed():
+                self.fleet.take(message, heard_at=-math.inf)
+                if isinstance(message, Step):
+                    self.steps[message.device] = message
 
     def start(self) -> None:
-        self._client.link.start()
         self._thread.start()
 
     def close(self) -> None:
         self._stop.set()
         self._thread.join()
-        self._client.close()
         with self.lock:
-            with self._writing("history"):
-                self.history.commit()
+            self._commit(everything=True)
             self.history.close()
 
     @property
     def problems(self) -> list[str]:
-        link = self._client.link
-        found = [f"The broker refuses {name}; check its ACL." for name in link.refused_topics]
-        if link.problem:
-            found.append(f"Nothing here is current: {link.problem}")
+        found = [
+            f"Nothing here is current: {feed.problem}"
+            if not feed.ready
+            else f"Note: {feed.problem}"
+            for feed in self._feeds.values()
+            if feed.problem
+        ]
+        if self._thread.ident and not self._thread.is_alive():
+            found = ["Nothing here is current: the dashboard has failed; see its log."]
         if self.fleet.is_full:
             found.append(f"No more than {MOST_ASSETS} assets are followed.")
-        return [*found, *self._disk_problems.values()]
-
-    def captures_of(self, name: str, count: int) -> dict[str, Capture]:
-        """By id, newest first."""
-        kept = self._capture_ids[name] = [i for i in self._capture_ids[name] if i in self.store]
-        captures = {}
-        for identifier in kept[::-1][:count]:
-            with suppress(InputError):
-                captures[identifier] = self.store.capture(identifier)
-        return captures
-
-    def _restore(self) -> None:
-        for topic, payload in self.history.latest():
-            if message := Incoming(topic, payload, retained=True).parsed():
-                self.fleet.take(message, heard_at=-math.inf)
-        for identifier in self.store.ids:
-            with suppress(InputError):
-                self._capture_ids[self.store.capture(identifier).owner].append(identifier)
-
-    def _run(self) -> None:
-        while not self._stop.is_set():
-            for incoming in self._client.messages(0.2):
-                with self.lock, self._writing("history"):
-                    self._receive(incoming)
-            self._client.link.also_subscribe(self._assembler.topics_to_fetch())
-            if time.monotonic() >= self._commit_at:
-                self._commit_at = time.monotonic() + _COMMIT_EVERY_S
-                with self.lock, self._writing("history"):
-                    self.history.commit()
-                    self._disk_problems.pop("history", None)
-
-    def _receive(self, incoming: Incoming) -> None:
-        owner, _, kind = incoming.topic.partition("/")[2].rpartition("/")
-        if not incoming.payload and kind in (Fault.kind, Status.kind):
-            for gone in self.fleet.forget(owner):
-                self.history.forget(gone)
-        message = incoming.parsed()
-        if message and self.fleet.take(message, time.monotonic()):
-            self._record(message, incoming)
-
-    def _record(self, message: Message, incoming: Incoming) -> None:
-        owner = message.owner
-        unix_s = message.time.timestamp()
-        if isinstance(message, Capture | Waveform):
-            self._assemble(message)
-        elif isinstance(message, Event):
-            self.history.add_event(owner, unix_s, message.id, incoming.payload)
-            self._commit_at = 0.0
-        elif isinstance(message, Telemetry):
-            if message.state != "stopped":  # at rest it would drag the means down
-                channels = (message.rms_g, message.velocity_mm_s, message.kurtosis)
-                worst = [max(values, default=None) for values in channels]
-                self.history.add_point(owner, "levels", unix_s, [*worst, message.rpm])
-        else:
-            self.history.set_latest(owner, incoming.topic, incoming.payload)
-        if isinstance(message, Life):
-            self.history.add_point(owner, "life", unix_s, [message.health, *message.quantiles_s])
-
-    def _assemble(self, message: Capture | Waveform) -> None:
-        identifier = message.id if isinstance(message, Capture) else message.capture
-        if identifier not in self.store and (whole := self._assembler.take(message)):
-            capture, wav = whole
-            with self._writing("captures"):
-                self.store.add(capture, wav)
-                own = self._capture_ids[capture.owner]
-                own[:] = [*(i for i in own if i in self.store and i != capture.id), capture.id]
-                self._disk_problems.pop("captures", None)
+        return [*dict.fromkeys(found), *self._disk_problems.values()]
 
     @contextmanager
-    def _writing(self, subject: str) -> Iterator[None]:
+    def writing(self, subject: str) -> Iterator[None]:
         """With a full disk, the live states still show."""
         try:
             yield
         except (sqlite3.Error, InputError) as error:
-            problem = f"Cannot store the {subject}: {error}"
-            if self._disk_problems.get(subject) != problem:
-                _log.error("%s", problem)
-            self._disk_problems[subject] = problem
+            self._note_failure(subject, error)
+
+    async def _run(self) -> None:
+        tasks = [asyncio.create_task(feed.run()) for feed in self._feeds.values()]
+        while not self._stop.is_set():
+            await asyncio.sleep(TICK_S)
+            self._work()
+            for task in tasks:
+                if task.done():
+                    task.result()
+
+    def _work(self) -> None:
+        with self.lock:
+            self._take_arrived()
+            if time.monotonic() >= self._commit_at:
+                self._commit()
+        for name, feed in self._feeds.items():
+            # The broker keeps an event until it is on the disk here.
+            if name != "events" or "history" not in self._disk_problems:
+                feed.acknowledge()
+        self._feeds["states"].also_subscribe(self.captures.assembler.topics_to_fetch())
+
+    def _commit(self, everything: bool = False) -> None:
+        self._commit_at = time.monotonic() + _COMMIT_EVERY_S
+        with self.writing("history"):
+            self.readings.save()
+            self.history.commit(everything)
+            if self._disk_problems.pop("history", None):
+                self._feeds["events"].hang_up()  # so that the broker sends what was not stored
+
+    def _arrive(self, raw: MQTTMessage) -> None:
+        self._arrived.append(Incoming(raw.topic, raw.payload, raw.retain))
+
+    def _link_changed(self, connected: bool) -> None:
+        if not connected:
+            with self.lock:
+                self._take_arrived()
+                self.fleet.doubt_everything()
+
+    def _take_arrived(self) -> None:
+        arrived, self._arrived = self._arrived, []
+        for incoming in arrived:
+            try:
+                self._receive(incoming)
+            except sqlite3.Error as error:
+                self._note_failure("history", error)
+
+    def _receive(self, incoming: Incoming) -> None:
+        for gone in self.fleet.forget_if_cleared(incoming):
+            self.readings.forget(gone)
+            self.history.forget(gone)
+        message = incoming.parsed()
+        if message is None:
+            return
+        heard_at = self._retained_heard_at(message) if incoming.retained else time.monotonic()
+        if heard_at is not None and self.fleet.take(message, heard_at):
+            self._record(message, incoming)
+
+    def _retained_heard_at(self, message: Message) -> float | None:
+        """A retained message does not show that its device lives now. None if it is outdated."""
+        if isinstance(message, Fault):
+            asset = self.fleet.assets.get(message.owner)
+            if asset and asset.fault and message.valid_until <= asset.fault.valid_until:
+                return None
+        elif isinstance(message, Status):
+            device = self.fleet.devices.get(message.device)
+            if device and device.status and message.time <= device.status.time:
+                return -math.inf
+            return time.monotonic() - max(0.0, time.time() - message.time.timestamp())
+        return time.monotonic()
+
+    def _record(self, message: Message, incoming: Incoming) -> None:
+        owner, history = message.owner, self.history
+        if isinstance(message, Telemetry):
+            self.readings.take(owner, message)
+            return
+        unix_s = message.time.timestamp()
+        if isinstance(message, Capture | Waveform):
+            with self.writing("captures"):
+                if self.captures.take(message):
+                    self._disk_problems.pop("captures", None)
+        elif isinstance(message, Event):
+            self._commit_at = 0.0
+            is_new = history.add_event(owner, unix_s, message.id, incoming.payload)
+            if is_new and message.state == "learning":
+                self.readings.start_baselines(owner, unix_s)
+        else:
+            history.set_latest(owner, incoming.topic, incoming.payload)
+        if isinstance(message, Life):
+            history.add_point(owner, "life", unix_s, [message.health, *message.quantiles_s])
+        elif isinstance(message, Step):
+            self.steps[owner], self._commit_at = message, 0.0
+            for name in (f"{owner}/{asset}" for asset in message.assets or ()):
+                if name in self.fleet.assets and (action := action_of(message)):
+                    history.add_remark(name, action)
+
+    def _note_failure(self, subject: str, error: Exception) -> None:
+        problem = f"Cannot store the {subject}: {error}"
+        if self._disk_problems.get(subject) != problem:
+            _log.error("%s", problem)
+        self._disk_problems[subject] = problem

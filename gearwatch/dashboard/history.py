@@ -1,61 +1,41 @@
 """What the dashboard has heard, in an SQLite file that stays bounded. Raises sqlite3.Error."""
 
+import json
+import math
 import sqlite3
-import time
-from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from agent.stored_formats import open_database
 from firmware_bridge.errors import InputError
+from gearwatch.dashboard.trends import POINTS_TABLE, SPANS, Span, Trends, Values
 
-FORMAT_VERSION = 1
+__all__ = ["EVENTS_KEPT", "FORMAT_VERSION", "SPANS", "History", "Remark"]
+
+FORMAT_VERSION = 2
 EVENTS_KEPT = 500
-_VALUES = 4
 
-Values = Sequence[float | None]
-
-
-class Span(NamedTuple):
-    step_s: int
-    points: int
-
-
-SPANS = {
-    "10 min": Span(2, 300),
-    "day": Span(180, 480),
-    "month": Span(7200, 372),
-    "year": Span(86_400, 366),
-}
-
-# Each span is a ring of slots, so a point overwrites its oldest. With the slot before the asset in
-# the key, a whole fleet's newest points share a few pages, and a commit stays small.
-_TABLES = """
+_TABLES_OF_FORMAT_1 = f"""
 CREATE TABLE latest (owner TEXT, topic TEXT PRIMARY KEY, payload BLOB) WITHOUT ROWID;
 CREATE TABLE events (owner TEXT, time REAL, id TEXT, payload BLOB, UNIQUE (owner, time, id));
-CREATE TABLE points (
-    step_s INTEGER, slot INTEGER, owner TEXT, series TEXT, bucket INTEGER, count INTEGER,
-    v0 REAL, v1 REAL, v2 REAL, v3 REAL, PRIMARY KEY (step_s, slot, owner, series)
-) WITHOUT ROWID;
+{POINTS_TABLE}
 """
-_MEANS = ", ".join(
-    f"v{n} = CASE WHEN bucket = excluded.bucket AND v{n} NOT NULL AND excluded.v{n} NOT NULL "
-    f"THEN v{n} + (excluded.v{n} - v{n}) / (count + 1) ELSE excluded.v{n} END"
-    for n in range(_VALUES)
-)
-_ADD_POINT = f"""
-INSERT INTO points VALUES (?, ?, ?, ?, ?, 1, ?, ?, ?, ?)
-ON CONFLICT (step_s, slot, owner, series) DO UPDATE
-SET {_MEANS}, count = (bucket = excluded.bucket) * count + 1, bucket = excluded.bucket
+_TABLES_OF_FORMAT_2 = """
+CREATE TABLE remarks (owner TEXT, kind TEXT, id TEXT, time REAL, text TEXT, note TEXT,
+    UNIQUE (owner, kind, id));
+CREATE TABLE memos (owner TEXT, name TEXT, content TEXT, PRIMARY KEY (owner, name)) WITHOUT ROWID;
 """
-_READ_POINTS = """
-WITH RECURSIVE wanted(bucket) AS (
-    SELECT :first UNION ALL SELECT bucket + 1 FROM wanted WHERE bucket < :last
-)
-SELECT points.bucket, v0, v1, v2, v3 FROM wanted CROSS JOIN points
-ON step_s = :step_s AND slot = wanted.bucket % :points AND owner = :owner AND series = :series
-WHERE points.bucket = wanted.bucket ORDER BY points.bucket
-"""
+
+
+class Remark(NamedTuple):
+    """What a timeline holds besides events."""
+
+    kind: str
+    """`action` or `hole`."""
+    id: str
+    unix_s: float
+    text: str
+    note: str | None = None
 
 
 class History:
@@ -64,8 +44,13 @@ class History:
     def __init__(self, path: Path) -> None:
         """Raises InputError."""
         try:
-            self._database = open_database(path, FORMAT_VERSION, _TABLES)
-            self._database.execute("PRAGMA synchronous = NORMAL")
+            tables = _TABLES_OF_FORMAT_1 + _TABLES_OF_FORMAT_2
+            self._database = database = open_database(path, FORMAT_VERSION, tables)
+            database.execute("PRAGMA synchronous = NORMAL")
+            if database.execute("PRAGMA user_version").fetchone() == (1,):
+                database.executescript(
+                    f"BEGIN; {_TABLES_OF_FORMAT_2} PRAGMA user_version = 2; COMMIT;"
+                )
         except sqlite3.Error as error:
             remedy = (
                 "give each dashboard its own --data-dir"
@@ -73,6 +58,7 @@ class History:
                 else "move it away to start anew"
             )
             raise InputError(f"cannot use {path}: {error}; {remedy}") from error
+        self._trends = Trends(database)
 
     def set_latest(self, owner: str, topic: str, payload: bytes) -> None:
         self._database.execute("REPLACE INTO latest VALUES (?, ?, ?)", (owner, topic, payload))
@@ -80,48 +66,62 @@ class History:
     def latest(self) -> list[tuple[str, bytes]]:
         return self._database.execute("SELECT topic, payload FROM latest").fetchall()
 
-    def add_event(self, owner: str, unix_s: float, identifier: str, payload: bytes) -> None:
-        """A repeat is dropped."""
+    def add_event(self, owner: str, unix_s: float, identifier: str, payload: bytes) -> bool:
+        """Returns whether it is new. A repeat is dropped."""
         row = (owner, unix_s, identifier, payload)
-        self._database.execute("INSERT OR IGNORE INTO events VALUES (?, ?, ?, ?)", row)
-        self._database.execute(
-            "DELETE FROM events WHERE rowid IN "
-            "(SELECT rowid FROM events WHERE owner = ? ORDER BY rowid DESC LIMIT -1 OFFSET ?)",
-            (owner, EVENTS_KEPT),
-        )
+        added = self._database.execute("INSERT OR IGNORE INTO events VALUES (?, ?, ?, ?)", row)
+        self._trim("events", "owner = ?", owner)
+        return added.rowcount > 0
 
     def events(self, owner: str, count: int) -> list[bytes]:
         """Newest first, in the order of arrival, which holds even if a device's clock jumps."""
         query = "SELECT payload FROM events WHERE owner = ? ORDER BY rowid DESC LIMIT ?"
         return [payload for (payload,) in self._database.execute(query, (owner, count))]
 
-    def add_point(self, owner: str, series: str, unix_s: float, values: Values) -> None:
-        """Four values, each averaged with the others of its step."""
-        now_s, rows = time.time(), []
-        for span in SPANS.values():
-            bucket = int(unix_s // span.step_s)
-            if bucket in _buckets(span, now_s):
-                rows.append((span.step_s, bucket % span.points, owner, series, bucket, *values))
-        self._database.executemany(_ADD_POINT, rows)
+    def add_remark(self, owner: str, remark: Remark, replace: bool = False) -> None:
+        verb = "REPLACE" if replace else "INSERT OR IGNORE"
+        self._database.execute(f"{verb} INTO remarks VALUES (?, ?, ?, ?, ?, ?)", (owner, *remark))
+        self._trim("remarks", "owner = ? AND kind = ?", owner, remark.kind)
 
-    def points(self, owner: str, series: str, span: Span) -> list[tuple[float, Values]]:
-        buckets = _buckets(span, time.time())
-        names = {"owner": owner, "series": series, "first": buckets[0], "last": buckets[-1]}
-        rows = self._database.execute(_READ_POINTS, names | span._asdict())
-        return [(bucket * span.step_s, values) for bucket, *values in rows]
+    def remarks(self, owner: str) -> list[Remark]:
+        """Newest first."""
+        query = "SELECT kind, id, time, text, note FROM remarks WHERE owner = ? ORDER BY time DESC"
+        return [Remark(*row) for row in self._database.execute(query, (owner,))]
+
+    def set_memo(self, owner: str, name: str, content: Any) -> None:
+        row = (owner, name, json.dumps(content))
+        self._database.execute("REPLACE INTO memos VALUES (?, ?, ?)", row)
+
+    def memo(self, owner: str, name: str) -> Any:
+        query = "SELECT content FROM memos WHERE owner = ? AND name = ?"
+        row = self._database.execute(query, (owner, name)).fetchone()
+        return row and json.loads(row[0])
+
+    def add_point(self, owner: str, series: str, unix_s: float, values: Values) -> None:
+        """Up to four values, each averaged with the others of its step."""
+        self._trends.add(owner, series, unix_s, values)
+
+    def points(
+        self, owner: str, series: str, span: Span, since_s: float = -math.inf
+    ) -> list[tuple[float, Values]]:
+        return self._trends.points(owner, series, span, since_s)
 
     def forget(self, owner: str) -> None:
-        for table in ("latest", "events", "points"):
+        self._trends.write(everything=True)
+        for table in ("latest", "events", "points", "remarks", "memos"):
             self._database.execute(f"DELETE FROM {table} WHERE owner = ?", (owner,))
 
-    def commit(self) -> None:
+    def commit(self, everything: bool = False) -> None:
+        """Without `everything`, the last minutes of the longer trends may stay in memory."""
+        self._trends.write(everything)
         self._database.commit()
 
     def close(self) -> None:
         self._database.close()
 
-
-def _buckets(span: Span, now_s: float) -> range:
-    """They reach a little ahead, since a device's clock may be a little ahead of this one."""
-    last = int((now_s + 30) // span.step_s)
-    return range(last - span.points + 1, last + 1)
+    def _trim(self, table: str, condition: str, *values: str) -> None:
+        self._database.execute(
+            f"DELETE FROM {table} WHERE rowid IN "
+            f"(SELECT rowid FROM {table} WHERE {condition} ORDER BY rowid DESC LIMIT -1 OFFSET ?)",
+            (*values, EVENTS_KEPT),
+        )

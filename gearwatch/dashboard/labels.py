@@ -1,18 +1,31 @@
 """Labelled captures as a data-set table. The table is the only record, so edits to it count."""
 
+import difflib
 import threading
 from pathlib import Path
+from typing import NamedTuple
 
 from agent.messages.asset import Capture
 from agent.monitoring.windows import can_be_judged
 from firmware_bridge.atomic_file import write_atomically
 from firmware_bridge.errors import InputError
-from firmware_bridge.machine.faults import UNKNOWN
+from firmware_bridge.machine.faults import FAULTS, HEALTHY, UNKNOWN, tied_fault
 from firmware_bridge.recordings.recording import Excerpt, open_recording, reading
 from firmware_bridge.tables.sheet import Sheet, as_name
 
 _LONGEST_LABEL = 64
 _FOLDER = "labelled"
+# One slip of the finger in a word of five letters is this alike.
+_NEAR_MISS = 0.8
+_ORDER_COLUMNS = {"bpfo": "outer_race", "bpfi": "inner_race", "bsf": "ball", "ftf": "cage"}
+
+
+class Saved(NamedTuple):
+    label: str
+    """As it is written."""
+    table: Path
+    left_out_s: float
+    """How much of the capture another row has already."""
 
 
 class Labels:
@@ -42,40 +55,106 @@ class Labels:
             if cells.get("file") and cells.get("label")
         }
 
-    def give(self, capture: Capture, wav: Path, text: str) -> tuple[str, Path]:
-        """Returns the label as it is written, and its table. The samples are copied beside it."""
+    def classes(self) -> list[str]:
+        return list(dict.fromkeys([HEALTHY, *sorted(self.by_capture().values()), *FAULTS]))
+
+    def near_miss(self, text: str) -> str | None:
+        """The class that this may be a misspelling of."""
+        label, classes = as_name(text), self.classes()
+        alike = [] if label in classes else difflib.get_close_matches(label, classes, 1, _NEAR_MISS)
+        return next(iter(alike), None)
+
+    def remove(self, capture: Capture, wav: Path) -> Path:
+        """Returns its table. The copy of the samples stays, since other tables may name it."""
+        with self._lock:
+            sheet = Sheet.read_or_start(self.table_for(capture, wav))
+            at = sheet.columns.index("file")
+            kept = [
+                r for r in sheet.records if "".join(r[1][at : at + 1]).strip() != _file(capture)
+            ]
+            if len(kept) == len(sheet.records):
+                raise InputError(f"{sheet.path} has no row of this capture")
+            sheet.records = kept
+            sheet.save()
+        return sheet.path
+
+    def give(self, capture: Capture, wav: Path, text: str) -> Saved:
+        """The samples are copied beside the table."""
         label = as_name(text)
         if not 0 < len(label) <= _LONGEST_LABEL or label == UNKNOWN:
             raise InputError(
                 f"a label has 1 to {_LONGEST_LABEL} characters, and is not '{UNKNOWN}'"
             )
         with self._lock:
-            sheet, file = (
-                Sheet.read_or_start(self.table_for(capture, wav)),
-                f"{_FOLDER}/{capture.id}.wav",
-            )
-            if not sheet.update(file, {"label": label}):
-                sheet.append(
-                    {"file": file, "label": label} | _cells(capture) | _new_part(capture, sheet)
-                )
+            sheet, file = Sheet.read_or_start(self.table_for(capture, wav)), _file(capture)
+            row = next((cells for _, cells in sheet.rows() if cells.get("file") == file), None)
+            geometry, left_out_s = _geometry(capture, label), 0.0
+            if row is None:
+                part, left_out_s = _new_part(capture, sheet)
+                sheet.append({"file": file, "label": label} | _cells(capture, geometry) | part)
+            else:
+                sheet.update(file, {"label": label})
+                # The user's own figures stay, unless the new label is about another part.
+                before = _geometry(capture, as_name(row.get("label", "")))
+                if geometry != before:
+                    sheet.update(file, dict.fromkeys(before, "") | geometry)
             copy = sheet.path.parent / file
             with reading(wav):
                 copy.parent.mkdir(exist_ok=True)
                 write_atomically(copy, wav.read_bytes())
             sheet.save()
-        return label, sheet.path
+        return Saved(label, sheet.path, left_out_s)
 
 
 def vibration_channels(capture: Capture) -> list[int]:
     return [n for n in range(capture.channels) if n != capture.tachometer_channel]
 
 
-def _cells(capture: Capture) -> dict[str, object]:
+def _file(capture: Capture) -> str:
+    return f"{_FOLDER}/{capture.id}.wav"
+
+
+def _geometry(capture: Capture, label: str) -> dict[str, object]:
+    """A row has room for one bearing and one stage, so it describes the part that the label is of.
+
+    That is the part of a finding of the same kind, with the speed of that part's own shaft.
+    """
+    first: dict[str, object] = {"rpm": capture.rpm, **capture.geometry}
+    kind = _kind_of_part(label)
+    alike = [f for f in capture.findings if kind and _kind_of_part(f.fault) == kind]
+    alike.sort(key=lambda finding: tied_fault(finding.fault) != tied_fault(label))
+    component = (alike[0].component if alike else None) or ""
+    hz = {(one.fault, one.component): one.frequency_hz for one in capture.fault_frequencies}
+    shaft, _, place = component.rpartition(".")
+    own: dict[str, object] = {}
+    if kind == "bearing":
+        is_planet = place == "planet_bearing"
+        turn_hz = hz.get(("broken_tooth", f"{shaft}.planet") if is_planet else ("imbalance", shaft))
+        for column, fault in _ORDER_COLUMNS.items():
+            if turn_hz and (fault, component) in hz:
+                # A damaged ball strikes twice in each of its turns.
+                own[column] = round(hz[fault, component] / turn_hz / (1 + (fault == "ball")), 4)
+    else:
+        stages = (s for s in capture.machine if component in (s.mesh, *s.teeth))
+        stage = next((stage for stage in stages if stage.stage == "gears"), None)
+        turn_hz = hz.get(("imbalance", stage.driven_by or "")) if stage else None
+        own |= {"teeth": ":".join(map(str, stage.teeth.values()))} if stage else {}
+    if not (own and turn_hz and capture.rpm):
+        return first
+    is_first_shaft = abs(60 * turn_hz / capture.rpm - 1) < 1e-3
+    return first | own if is_first_shaft else {"rpm": round(60 * turn_hz, 2), **own}
+
+
+def _kind_of_part(label: str) -> str | None:
+    fault = tied_fault(label)
+    return fault and FAULTS[fault].part.replace("mesh", "gear")
+
+
+def _cells(capture: Capture, geometry: dict[str, object]) -> dict[str, object]:
     return {
         "sample_rate_hz": capture.sample_rate_hz,
-        "rpm": capture.rpm,
+        **geometry,
         "load_pct": capture.load_pct,
-        **capture.geometry,
         "group": capture.owner,
         "channels": " ".join(map(str, vibration_channels(capture))),
         "stroke": "yes" if capture.stroke else None,
@@ -84,8 +163,8 @@ def _cells(capture: Capture) -> dict[str, object]:
     }
 
 
-def _new_part(capture: Capture, sheet: Sheet) -> dict[str, object]:
-    """Captures can overlap, and samples in two rows would end up on both sides of a split."""
+def _new_part(capture: Capture, sheet: Sheet) -> tuple[dict[str, object], float]:
+    """Its cells, and the seconds left out. Shared samples would be on both sides of a split."""
     first_s, last_s = start_s, end_s = capture.start_s, capture.start_s + capture.duration_s
     for origin, cells in sheet.rows():
         stream, *span = cells.get("stream", "").split() or [""]
@@ -105,4 +184,4 @@ def _new_part(capture: Capture, sheet: Sheet) -> dict[str, object]:
         "start_s": round(start_s - first_s, 6) if start_s > first_s else None,
         "end_s": round(end_s - first_s, 6) if end_s < last_s else None,
         "stream": f"{capture.stream} {start_s:.6f} {end_s:.6f}",
-    }
+    }, capture.duration_s - (end_s - start_s)

@@ -20,9 +20,11 @@ from agent.delivery.settings import MqttSettings
 from firmware_bridge.errors import GearwatchError, InputError
 from gearwatch.dashboard.access import guard, is_loopback
 from gearwatch.dashboard.actions import Actions
+from gearwatch.dashboard.capture_views import CaptureViews
+from gearwatch.dashboard.exports import Exports
 from gearwatch.dashboard.follower import Follower
 from gearwatch.dashboard.labels import Labels
-from gearwatch.dashboard.views import Views
+from gearwatch.dashboard.views import Views, page
 from gearwatch.pages.rendering import STATIC_FILES
 
 SHORTEST_TOKEN = 16
@@ -39,6 +41,8 @@ class DashboardSettings:
     token: str | None = None
     key: Ed25519PrivateKey | None = None
     captures_mb: float = 2000.0
+    comes_back: bool = True
+    """Whether the broker should keep messages for it once it has ended."""
 
 
 @contextmanager
@@ -51,7 +55,9 @@ def serving(settings: DashboardSettings) -> Iterator[str]:
             settings.folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise InputError(f"cannot use {settings.folder}: {error.strerror}") from error
-        follower = Follower(settings.mqtt, settings.folder, settings.captures_mb)
+        follower = Follower(
+            settings.mqtt, settings.folder, settings.captures_mb, settings.comes_back
+        )
         follower.start()
         stack.callback(follower.close)
         stack.enter_context(_in_background(_app(follower, settings), listener))
@@ -112,16 +118,28 @@ def _app(follower: Follower, settings: DashboardSettings) -> Flask:
     labels = Labels(settings.folder / "data.csv")
     views = Views(follower, labels, signs=settings.key is not None)
     actions = Actions(follower, labels, settings.mqtt, settings.key)
+    captures, exports = CaptureViews(follower, labels), Exports(follower)
     app.get("/")(views.fleet)
     app.get("/devices")(views.devices)
     app.get("/asset")(views.asset)
-    app.get("/capture")(views.capture)
-    app.get("/capture.wav")(views.wav)
+    app.get("/part")(views.part)
+    app.get("/capture")(captures.capture)
+    app.get("/capture.wav")(captures.wav)
+    app.get("/samples")(captures.samples)
+    app.get("/waterfall")(captures.waterfall)
+    app.get("/reports")(exports.choices)
+    app.get("/report")(exports.report)
+    app.get("/events.csv")(exports.events)
+    app.get("/trends.csv")(exports.trends)
     app.get("/static/<name>")(_static_file)
     app.post("/label")(actions.label)
     app.post("/order")(actions.order)
-    app.errorhandler(GearwatchError)(lambda error: (views.error(str(error)), 404))
-    app.errorhandler(HTTPException)(lambda error: (views.error(error.description), error.code))
+
+    def refusal(cause: str, status: int) -> tuple[str, int]:
+        return page(follower, "error", cause=cause), status
+
+    app.errorhandler(GearwatchError)(lambda error: refusal(str(error), 404))
+    app.errorhandler(HTTPException)(lambda error: refusal(error.description, error.code))
     return app
 
 

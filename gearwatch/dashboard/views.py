@@ -1,37 +1,55 @@
-"""The pages that show things."""
+"""The pages of the fleet, its devices, its assets and their parts."""
 
-import time
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
-from itertools import pairwise
-from statistics import median_low
+from urllib.parse import urlencode
 
-from flask import Response, abort, get_flashed_messages, request, send_file
+from flask import abort, get_flashed_messages, request
 
-from agent.messages.asset import Capture, Event
+from agent.messages.asset import VALID_S, Fault, Life, Telemetry
 from firmware_bridge.errors import InputError
-from firmware_bridge.machine.faults import FAULTS, HEALTHY, UNKNOWN
-from firmware_bridge.recordings.recording import Excerpt, open_recording
-from firmware_bridge.samples import Block
+from gearwatch.dashboard.asset_trends import part_plots, trend_plots, usual_span
 from gearwatch.dashboard.follower import Follower
-from gearwatch.dashboard.history import SPANS, History, Span, Values
-from gearwatch.dashboard.labels import Labels, vibration_channels
-from gearwatch.fleet.state import BY_URGENCY
-from gearwatch.pages.plot import Plot
-from gearwatch.pages.rendering import local_time, render
-from gearwatch.pages.signal_plots import signal_plots
-from gearwatch.pages.trend_plots import Series, health_plot, level_plot, remaining_plot
+from gearwatch.dashboard.labels import Labels
+from gearwatch.dashboard.timeline import timeline
+from gearwatch.dashboard.trends import SPANS
+from gearwatch.fleet.phrases import what_phrase
+from gearwatch.fleet.state import BY_URGENCY, Asset
+from gearwatch.pages.machine_picture import part_state, picture_of
+from gearwatch.pages.rendering import render
 
-_ROWS_SHOWN = 100
+ROWS_A_PAGE = 100
+_UNTRUSTED = ("offline", "stale")
 
-_LEVELS = {
-    "Acceleration": "g RMS",
-    "Velocity": "mm/s RMS",
-    "Kurtosis": "3 is noise",
-    "Speed": "rpm",
-}
-_GAP_OVER_USUAL_STEP = 8
-_TIME_AXIS = {"type": "date", "nticks": 5}
+
+def page(follower: Follower, template: str, **values: object) -> str:
+    return render(
+        f"dashboard/{template}",
+        page=template,
+        notices=get_flashed_messages(with_categories=True),
+        problems=follower.problems,
+        changed=_changed,
+        is_current=is_current,
+        **values,
+    )
+
+
+def _changed(**changes: object) -> str:
+    """This page's query with some of it changed, so that one choice keeps the others."""
+    return f"?{urlencode({k: v for k, v in (request.args.to_dict() | changes).items() if v != ''})}"
+
+
+def is_current(asset: Asset, reading: Life | Telemetry | None) -> bool:
+    """Whether it belongs to the verdict that holds now, and that comes from a sound sensor."""
+    if not (reading and asset.fault) or asset.condition in (*_UNTRUSTED, "sensor_fault"):
+        return False
+    return (asset.fault.time - reading.time).total_seconds() <= VALID_S
+
+
+def known_asset(follower: Follower) -> Asset:
+    asset = follower.fleet.assets.get(request.args.get("name", ""))
+    return asset or abort(404, "No such asset is known here. It may have been removed.")
 
 
 class Views:
@@ -44,12 +62,13 @@ class Views:
         only, find = request.args.get("state", ""), request.args.get("find", "").strip()
         with self._follower.lock:
             assets = self._follower.fleet.by_urgency()
-        found = Counter(asset.condition for asset in assets)
-        shown = [
-            a for a in assets if only in ("", a.condition) and find.casefold() in a.name.casefold()
-        ]
-        counts = {word: found[word] for word in BY_URGENCY if word in found}
-        return self._page("fleet", assets=shown, counts=counts, only=only, find=find)
+        words = find.casefold().replace("_", " ").split()
+        found = [(a, a.condition) for a in assets if not words or _matches(a, words)]
+        tally = Counter(condition for _, condition in found)
+        shown = [asset for asset, condition in found if only in ("", condition)]
+        counts = {word: tally[word] for word in BY_URGENCY if word in tally or word == only}
+        values = {"counts": counts, "only": only, "find": find, "is_empty": not assets}
+        return page(self._follower, "fleet", **_paged(shown), **values)
 
     def devices(self) -> str:
         with self._follower.lock:
@@ -57,117 +76,62 @@ class Views:
         devices.sort(
             key=lambda d: (d.condition == "online", not (d.status and d.status.problems), d.name)
         )
-        return self._page("devices", devices=devices)
+        return page(self._follower, "devices", **_paged(devices), steps=self._follower.steps)
 
     def asset(self) -> str:
-        follower, name = self._follower, request.args.get("name", "")
+        follower = self._follower
         with follower.lock:
-            span = request.args.get("span") or usual_span(follower.history, name)
-            if name not in follower.fleet.assets or span not in SPANS:
-                abort(404, "No such asset or span is known here.")
+            asset = known_asset(follower)
+            name, span = asset.name, self._span(asset)
+            machine, captures = follower.captures.machines.get(name), follower.captures.of(name)
             shown = {
-                "asset": follower.fleet.assets[name],
                 "plots": trend_plots(follower.history, name, SPANS[span]),
-                "events": list(
-                    map(Event.model_validate_json, follower.history.events(name, _ROWS_SHOWN))
-                ),
-                "captures": follower.captures_of(name, _ROWS_SHOWN),
+                "timeline": timeline(follower.history, name, asset.fault, ROWS_A_PAGE),
+                "captures": captures[: None if "all" in request.args else ROWS_A_PAGE // 5],
+                "held": {capture.id for capture in captures},
+                "picture": machine and picture_of(machine, _trusted(asset)),
             }
         labels = {}
-        with suppress(
-            InputError
-        ):  # a broken table must not hide an alarm; a capture's page says why
+        with suppress(InputError):  # a broken table must not hide an alarm
             labels = self._labels.by_capture()
-        return self._page(
-            "asset", **shown, labels=labels, span=span, spans=SPANS, signs=self._signs
-        )
+        choices = {"span": span, "spans": SPANS, "signs": self._signs}
+        return page(follower, "asset", asset=asset, labels=labels, **shown, **choices)
 
-    def capture(self) -> str:
-        identifier = request.args.get("id", "")
-        with self._follower.lock:
-            capture = self._follower.store.capture(identifier)
-            wav = self._follower.store.wav_path(identifier)
-        channels = vibration_channels(capture)
-        channel = request.args.get(
-            "channel", capture.findings[0].channel if capture.findings else 0, int
-        )
-        if not 0 <= channel < len(channels):
-            abort(404, "The capture has no such channel.")
-        excerpt = Excerpt(file=wav, channels=(str(channels[channel]),), stroke=capture.stroke)
-        recording = open_recording(excerpt)
-        plots = signal_plots(
-            Block(recording.read(), capture.sample_rate_hz, is_stroke=recording.is_stroke),
-            capture.window_s,
-            capture.fault_frequencies,
-            [finding for finding in capture.findings if finding.channel == channel],
-        )
-        labels = self._labels.by_capture()
-        return self._page(
-            "capture",
-            capture=capture,
-            name=capture.owner,
-            plots=plots,
-            channel=channel,
-            channels=len(channels),
-            label=labels.get(identifier),
-            proposal=_proposal(capture),
-            known_labels=dict.fromkeys([HEALTHY, *sorted(labels.values()), *FAULTS]),
-            table=self._labels.table_for(capture, wav),
-        )
+    def part(self) -> str:
+        follower, part = self._follower, request.args.get("part", "")
+        with follower.lock:
+            asset = known_asset(follower)
+            name, span = asset.name, self._span(asset)
+            machine = follower.captures.machines.get(name)
+            baselines = follower.readings.baselines(name)
+            shown = {
+                "plots": part_plots(follower.history, name, part, SPANS[span], baselines),
+                "picture": machine and picture_of(machine, _trusted(asset)),
+                "state": part_state(_trusted(asset), part),
+                "captures": follower.captures.of(name)[:1],
+            }
+        return page(follower, "part", asset=asset, part=part, span=span, spans=SPANS, **shown)
 
-    def wav(self) -> Response:
-        with self._follower.lock:
-            path = self._follower.store.wav_path(request.args.get("id", ""))
-            return send_file(path.resolve(), "audio/wav", as_attachment=True)
-
-    def error(self, cause: str) -> str:
-        return self._page("error", cause=cause)
-
-    def _page(self, page: str, **values: object) -> str:
-        notices, problems = get_flashed_messages(with_categories=True), self._follower.problems
-        return render(f"dashboard/{page}", page=page, notices=notices, problems=problems, **values)
+    def _span(self, asset: Asset) -> str:
+        span = request.args.get("span") or usual_span(self._follower.history, asset.name)
+        return span if span in SPANS else abort(404, f"The spans are {', '.join(SPANS)}.")
 
 
-def _proposal(capture: Capture) -> str | None:
-    if capture.state == HEALTHY:
-        return HEALTHY
-    return (
-        capture.fault
-        if capture.state in ("warning", "alarm") and capture.fault != UNKNOWN
-        else None
-    )
+def _trusted(asset: Asset) -> Fault | None:
+    return None if asset.condition in _UNTRUSTED else asset.fault
 
 
-def usual_span(history: History, name: str) -> str:
-    """A day, once that shows more than the last minutes do."""
-    day = history.points(name, "life", SPANS["day"])
-    return "day" if day and time.time() - day[0][0] > 900 else "10 min"
+def _matches(asset: Asset, words: list[str]) -> bool:
+    texts = [asset.name]
+    if fault := asset.fault:
+        texts += [what_phrase(fault), *(f"{f.fault} {f.component or ''}" for f in fault.findings)]
+    text = " ".join(texts).casefold().replace("_", " ")
+    return all(word in text for word in words)
 
 
-def trend_plots(history: History, name: str, span: Span) -> list[Plot]:
-    """Levels are the worst channel's. A series with no values gets no plot."""
-    plots = []
-    if points := history.points(name, "life", span):
-        times, (health, *quantiles_s) = _with_gaps(points)
-        plots.append(health_plot(times, health, _TIME_AXIS))
-        if any(quantiles_s[1]):
-            plots.append(remaining_plot(times, quantiles_s, _TIME_AXIS))
-    if points := history.points(name, "levels", span):
-        times, levels = _with_gaps(points)
-        for (title, unit), values in zip(_LEVELS.items(), levels, strict=True):
-            if any(values):
-                plots.append(level_plot(title, unit, times, values, _TIME_AXIS))
-    return plots
-
-
-def _with_gaps(points: list[tuple[float, Values]]) -> tuple[list[str], list[Series]]:
-    """A line across an outage would claim what nobody measured."""
-    steps_s = [later[0] - earlier[0] for earlier, later in pairwise(points)]
-    rows = points[:1]
-    longest_s = _GAP_OVER_USUAL_STEP * median_low(steps_s or [0])
-    for step_s, (unix_s, values) in zip(steps_s, points[1:], strict=True):
-        if step_s > longest_s:
-            rows.append((unix_s - step_s / 2, [None] * len(values)))
-        rows.append((unix_s, [value and float(f"{value:.4g}") for value in values]))
-    columns: list[Series] = list(zip(*(values for _, values in rows), strict=True))
-    return [local_time(unix_s) for unix_s, _ in rows], columns
+def _paged(rows: Sequence[object]) -> dict[str, object]:
+    """A browser takes seconds to lay out a whole fleet, and the urgent rows come first anyway."""
+    last = max(0, len(rows) - 1) // ROWS_A_PAGE
+    first = ROWS_A_PAGE * min(last, max(0, request.args.get("page", 1, int) - 1))
+    pages = {"number": first // ROWS_A_PAGE + 1, "count": last + 1, "rows": len(rows)}
+    return {"rows": rows[first : first + ROWS_A_PAGE], "pages": pages}

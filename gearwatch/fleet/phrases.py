@@ -1,13 +1,27 @@
 """Verdicts and times in a few words, the same in a terminal and on a page."""
 
-from agent.messages.asset import Life, Verdict
-
-_UNITS_S = {"d": 86_400, "h": 3600, "min": 60}
+from agent.messages.advice import advice, finding_in_words, range_in_words
+from agent.messages.asset import Capture, Event, Fault, Life, Verdict
+from agent.messages.findings import Finding
 
 
 def fault_phrase(verdict: Verdict) -> str:
+    """By the names that the payloads use."""
     component = verdict.findings[0].component if verdict.findings else None
     return f"{verdict.fault or ''}{f' on {component}' if component else ''}"
+
+
+def what_phrase(verdict: Verdict) -> str:
+    """The first finding, in ordinary words."""
+    if verdict.findings:
+        return finding_in_words(verdict.findings[0])
+    return finding_in_words(Finding(fault=verdict.fault)) if verdict.fault else ""
+
+
+def advice_phrase(verdict: Fault | Event | Capture, life: Life | None = None) -> str:
+    """The device's own advice. Captures, and devices of the first release, carry none."""
+    own = None if isinstance(verdict, Capture) else verdict.advice
+    return own or advice(verdict, life, verdict.time.timestamp()) or what_phrase(verdict)
 
 
 def why_phrase(verdict: Verdict) -> str:
@@ -16,19 +30,10 @@ def why_phrase(verdict: Verdict) -> str:
     return verdict.reason or next(iter(summaries), "")
 
 
-def time_unit(duration_s: float) -> tuple[str, int]:
-    """The longest that the duration has two of."""
-    return next((pair for pair in _UNITS_S.items() if duration_s >= 2 * pair[1]), ("s", 1))
-
-
-def duration_phrase(duration_s: float) -> str:
-    unit, unit_s = time_unit(duration_s)
-    return f"{duration_s / unit_s:.0f} {unit}"
-
-
 def remaining_phrase(life: Life | None) -> str:
+    """From the 10th to the 90th percentile."""
     if life is None or life.remaining_s is None:
         return ""
     left = life.remaining_s
-    unit, unit_s = time_unit(left.p10)
-    return f"{left.p50 / unit_s:.0f} {unit} ({left.p10 / unit_s:.0f}-{left.p90 / unit_s:.0f})"
+    span = "under a minute" if left.p90 < 60 else range_in_words(left.p10, left.p90)
+    return f"{span} of running"

@@ -11,6 +11,8 @@ from agent.messages.asset import Capture, Waveform
 _MOST_PIECES_HELD = 4000
 _FETCHED_AT_ONCE = 8
 _FETCH_S = 60.0
+# A device can lose its link in the middle of a capture, and send the rest later.
+_BETWEEN_PIECES_S = 3600.0
 
 
 def capture_topics(device: str = "+", asset: str = "+") -> tuple[str, str]:
@@ -26,46 +28,48 @@ class _Transfer:
 
 
 class Assembler:
-    """Like the broker, it holds an asset's latest description and the latest of each piece."""
+    """Each capture has a transfer of its own, since queued and retained pieces can come mixed."""
 
     def __init__(self) -> None:
-        self._transfers: dict[str, _Transfer] = {}
+        self._transfers: dict[tuple[str, str], _Transfer] = {}
 
     def take(self, message: Capture | Waveform) -> tuple[Capture, bytes] | None:
         """Returns a capture and its WAV file once that is whole."""
-        transfer = self._transfers.setdefault(message.owner, _Transfer())
+        key = message.owner, message.id if isinstance(message, Capture) else message.capture
+        transfer = self._transfers.setdefault(key, _Transfer())
         if isinstance(message, Capture):
             transfer.capture, transfer.give_up_at = message, None
         else:
             transfer.pieces[message.piece] = message
+            transfer.give_up_at = time.monotonic() + _BETWEEN_PIECES_S
             self._make_room()
         wav = transfer.capture and _whole(transfer.capture, transfer.pieces)
         if not (transfer.capture and wav):
             return None
-        self._transfers.pop(message.owner, None)
+        self._transfers.pop(key, None)
         return transfer.capture, wav
 
     def topics_to_fetch(self) -> set[str]:
         """The retained pieces of a few captures whose description came without them."""
         topics: set[str] = set()
-        for name, transfer in list(self._transfers.items()):
-            if transfer.capture and len(topics) < _FETCHED_AT_ONCE:
-                transfer.give_up_at = transfer.give_up_at or time.monotonic() + _FETCH_S
-                if time.monotonic() > transfer.give_up_at:
-                    del self._transfers[name]
-                else:
-                    topics.add(capture_topics(transfer.capture.device, transfer.capture.asset)[1])
+        for key, transfer in list(self._transfers.items()):
+            if transfer.give_up_at and time.monotonic() > transfer.give_up_at:
+                del self._transfers[key]
+            elif transfer.capture and len(topics) < _FETCHED_AT_ONCE:
+                give_up_at = time.monotonic() + _FETCH_S
+                transfer.give_up_at = min(transfer.give_up_at or give_up_at, give_up_at)
+                topics.add(capture_topics(transfer.capture.device, transfer.capture.asset)[1])
         return topics
 
     def _make_room(self) -> None:
-        holding = [transfer.pieces for transfer in self._transfers.values() if transfer.pieces]
-        if sum(map(len, holding)) > _MOST_PIECES_HELD:
-            holding[0].clear()
+        holding = [key for key, transfer in self._transfers.items() if transfer.pieces]
+        if sum(len(self._transfers[key].pieces) for key in holding) > _MOST_PIECES_HELD:
+            del self._transfers[holding[0]]
 
 
 def _whole(capture: Capture, pieces: dict[int, Waveform]) -> bytes | None:
     numbers = range(capture.pieces)
-    if not all(number in pieces and pieces[number].capture == capture.id for number in numbers):
+    if not all(number in pieces for number in numbers):
         return None
     try:
         wav = b"".join(base64.b64decode(pieces[number].data) for number in numbers)

@@ -39,9 +39,10 @@ def new_plot(
     style = {
         "font": {"family": "system-ui, sans-serif", "size": 12, "color": "#1f2328"},
         "height": 260,
-        "margin": {"l": 56, "r": 12, "t": 12, "b": 40},
+        "margin": {"l": 56, "r": 12, "t": 26, "b": 40},
         "showlegend": False,
-        "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
+        # The toolbar has the top margin, so the legend goes below.
+        "legend": {"orientation": "h", "x": 0, "y": 0, "yref": "container", "yanchor": "bottom"},
         "xaxis": axis | x,
         "yaxis": axis | y,
         "uirevision": "kept",  # a zoom outlasts new data
@@ -65,6 +66,13 @@ def shading(colour: str, **shape: Any) -> Json:
 def packed(values: ArrayLike) -> Json:
     """A long array, at a third of the size of its digits."""
     return {"dtype": "f4", "bdata": base64.b64encode(np.asarray(values, "<f4").tobytes()).decode()}
+
+
+def unpacked(values: Json | list[Any]) -> np.ndarray:
+    """None becomes NaN."""
+    if isinstance(values, dict):
+        return np.frombuffer(base64.b64decode(values["bdata"]), "<f4").astype(float)
+    return np.array(values, float)
 
 
 def as_text(name: str) -> str:

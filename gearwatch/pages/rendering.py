@@ -8,23 +8,40 @@ from pathlib import Path
 import jinja2
 import plotly
 
+from agent.messages.advice import duration_in_words, finding_in_words, part_in_words
 from firmware_bridge.atomic_file import write_atomically
-from firmware_bridge.machine.faults import FAULTS
 from gearwatch.fleet import phrases
-from gearwatch.pages.signal_plots import distinct
+from gearwatch.pages.reasons import checked_parts, mechanism
+from gearwatch.pages.still import still
 
 _STATIC = Path(__file__).with_name("static")
 STATIC_FILES = {
     "style.css": _STATIC / "style.css",
     "plots.js": _STATIC / "plots.js",
+    "workbench.js": _STATIC / "workbench.js",
     "live.js": _STATIC / "live.js",
     "plotly.min.js": Path(str(files(plotly))) / "package_data" / "plotly.min.js",
 }
 
 
 def local_time(moment: datetime | float) -> str:
-    unix_s = moment.timestamp() if isinstance(moment, datetime) else moment
-    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(unix_s))
+    """A time from before a change of the clocks names its zone, since an hour may come twice."""
+    local = time.localtime(_unix_s(moment))
+    zone = "" if local.tm_gmtoff == time.localtime().tm_gmtoff else " %Z"
+    return time.strftime(f"%Y-%m-%d %H:%M:%S{zone}", local)
+
+
+def _unix_s(moment: datetime | float) -> float:
+    return moment.timestamp() if isinstance(moment, datetime) else moment
+
+
+def _age(moment: datetime | float) -> str:
+    age_s = time.time() - _unix_s(moment)
+    return duration_in_words(age_s) if age_s >= 60 else "under a minute"
+
+
+def _sentence(text: str | None) -> str:
+    return f"{text[:1].upper()}{text[1:]}" if text else ""
 
 
 _TEMPLATES = jinja2.Environment(
@@ -36,23 +53,36 @@ _TEMPLATES = jinja2.Environment(
     auto_reload=False,
     finalize=lambda value: "" if value is None else value,
 )
-_TEMPLATES.globals["fault_kinds"] = FAULTS
+_TEMPLATES.globals |= {"checked_parts": checked_parts, "mechanism": mechanism}
 _TEMPLATES.filters |= {
     "fault": phrases.fault_phrase,
     "why": phrases.why_phrase,
     "remaining": phrases.remaining_phrase,
-    "duration": phrases.duration_phrase,
-    "distinct": distinct,
+    "advice": phrases.advice_phrase,
+    "what": phrases.what_phrase,
+    "finding": finding_in_words,
+    "part": part_in_words,
+    "duration": duration_in_words,
+    "age": _age,
+    "sentence": _sentence,
+    "still": still,
     "local_time": local_time,
     "percent": lambda share: "-" if share is None else f"{100 * share:.1f} %",
 }
 
 
 def render(template: str, **values: object) -> str:
-    return _TEMPLATES.get_template(f"{template}.html").render(values, zone=time.strftime("%Z"))
+    page = _TEMPLATES.get_template(f"{template}.html")
+    return page.render(values, zone=time.strftime("%Z"), now_s=time.time())
+
+
+def render_report(template: str, scripts: bool = True, **values: object) -> str:
+    """One page that needs no other file and no network. Scripts only add zooming."""
+    names = ["style.css", *["plotly.min.js", "plots.js"] * scripts]
+    inlined = {name: STATIC_FILES[name].read_text(encoding="utf-8") for name in names}
+    return render(f"reports/{template}", inlined=inlined, **values)
 
 
 def write_report(path: Path, template: str, **values: object) -> None:
-    """One page that needs no other file and no network. Raises InputError."""
-    inlined = {name: file.read_text(encoding="utf-8") for name, file in STATIC_FILES.items()}
-    write_atomically(path, render(f"reports/{template}", inlined=inlined, **values).encode())
+    """Raises InputError."""
+    write_atomically(path, render_report(template, True, **values).encode())

@@ -1,27 +1,19 @@
-"""What an analyst checks a verdict against, from the agent's own spectra."""
+"""What an analyst checks a verdict against."""
 
 import math
-from types import UnionType
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
-from agent.features.envelope import PADDING, Envelopes
-from agent.features.frames import FRAME_SAMPLES
-from agent.features.spectrum import Spectrum, velocity_weights
-from agent.messages.asset import FaultFrequency
-from agent.messages.findings import (
-    EnvelopeEvidence,
-    FamilyEvidence,
-    Finding,
-    RegularImpactsEvidence,
-    SpectrumEvidence,
-)
-from firmware_bridge.machine.faults import FAULTS
-from firmware_bridge.samples import Block, Floats
+from agent.messages.advice import part_in_words
+from agent.messages.asset import MachineShaft
+from agent.messages.findings import Finding
+from firmware_bridge.samples import Floats
+from gearwatch.pages.marks import Marks, cited_hz
 from gearwatch.pages.plot import (
-    ALARM,
     BAND,
-    MUTED,
+    INK,
     Json,
     Plot,
     as_text,
@@ -31,211 +23,204 @@ from gearwatch.pages.plot import (
     shading,
     titled,
 )
+from gearwatch.pages.spectra import Band, Lines, Signal
 
-_MOST_POINTS = 150_000
-_HANN_BANDWIDTH_BINS = 1.5
+MOST_POINTS = 150_000
 _VELOCITY_BAND_HZ = (5.0, 1000.0)
-_HEIGHT_PX = 310
-_LABEL_HEIGHTS = (0.94, 0.85)
-_MARKED_HARMONICS = 5
+_HEIGHT_PX = 340
+_COMPARED = "#e69f00"
+# The marks' labels need the top of a plot.
+_HEADROOM = 1.45
+_ROOM_BESIDE = 1.1
 
 
-def signal_plots(
-    signal: Block,
-    window_s: float,
-    frequencies: list[FaultFrequency],
-    findings: list[Finding],
-) -> list[Plot]:
-    """`signal` and `findings` are one channel's. Spectra are means over its windows."""
-    samples, sample_rate_hz = signal.samples[0], signal.sample_rate_hz
-    if signal.is_stroke:
-        return [_waveform(samples, sample_rate_hz, "level")]
-    length = min(len(samples), max(FRAME_SAMPLES, round(window_s * sample_rate_hz)))
-    windows = samples[len(samples) % length :].reshape(-1, length)
-    spectrum = Spectrum.of(windows, sample_rate_hz)
-    marks = _Marks(frequencies, findings)
-    return [
-        _waveform(samples, sample_rate_hz, "g"),
-        _acceleration(spectrum, marks),
-        _envelope(spectrum, marks),
-        _velocity(spectrum, marks),
-    ]
+@dataclass(frozen=True)
+class Workbench:
+    """A channel's spectra, as the user has asked to see them. Methods raise InputError."""
 
+    signal: Signal
+    marks: Marks
+    band_hz: Band | None = None
+    in_orders: bool = False
+    compared: Signal | None = None
 
-def distinct(frequencies: list[FaultFrequency]) -> list[FaultFrequency]:
-    """One for each mark of each component, since several faults may repeat at one rate."""
-    known = [one for one in frequencies if one.frequency_hz > 0 and one.fault in FAULTS]
-    return list({(one.component, FAULTS[one.fault].rate): one for one in known}.values())
+    @property
+    def envelope_band_hz(self) -> Band:
+        cited = (finding.evidence.band_hz for finding in self.marks.in_envelope())
+        return self.band_hz or next(filter(None, cited), self.signal.usual_band_hz)
 
+    def plots(self) -> list[Plot]:
+        return [self._acceleration(), self._envelope(), self._velocity()]
 
-class _Marks:
-    def __init__(self, frequencies: list[FaultFrequency], findings: list[Finding]) -> None:
-        self.frequencies = distinct(frequencies)
-        self.findings = findings
+    def _acceleration(self) -> Plot:
+        findings, rms_g = self.marks.findings, self.signal.acceleration.values
+        bands = [finding.evidence.band_hz for finding in findings if finding.evidence.band_hz]
+        high = math.log10(rms_g.max() + 1e-12)
+        low = max(high - 6, math.log10(np.quantile(rms_g, 0.05) + 1e-12))
+        return self._plot(
+            "Spectrum",
+            "The shaded band is where the finding was made." if bands else "",
+            lambda signal: signal.acceleration,
+            self.signal.sample_rate_hz / 2,
+            self._marks(("mesh",), self.marks.in_envelope(False), harmonics=3),
+            titled("g RMS", type="log", exponentformat="power", range=[low - 0.5, high + 0.7]),
+            bands,
+        )
 
-    def of_parts(self, *parts: str) -> list[FaultFrequency]:
-        return [one for one in self.frequencies if FAULTS[one.fault].part in parts]
+    def _envelope(self) -> Plot:
+        band_hz, cited = self.envelope_band_hz, self.marks.in_envelope()
+        own, mean_g = self.signal.envelope(band_hz)
+        expected = self.marks.of_parts("bearing", "gear")
+        shown = [one for one in expected if one.component == self.marks.shown(expected)] or expected
+        usual_hz = 3.4 * max((one.frequency_hz for one in shown), default=300.0)
+        top_hz = max(min(usual_hz, own.top_hz), _beyond(cited))
+        tallest_hz, rms_g = own.peak(2 * self.signal.resolution_hz, top_hz)
+        depth = math.sqrt(2) * rms_g / mean_g if mean_g else 0.0
+        return self._plot(
+            "Envelope spectrum",
+            f"Of {band_hz[0]:.0f} to {band_hz[1]:.0f} Hz. The tallest line is {rms_g:.3g} g RMS at "
+            f"{tallest_hz:.1f} Hz, a modulation of {100 * depth:.0f} %.",
+            lambda signal: own if signal is self.signal else signal.envelope(band_hz)[0],
+            top_hz,
+            self._marks(("bearing", "gear"), cited, harmonics=1),
+            titled("g RMS"),
+        )
 
-    def found(self, kind: type | UnionType) -> list[Finding]:
-        return [finding for finding in self.findings if isinstance(finding.evidence, kind)]
+    def _velocity(self) -> Plot:
+        cited = self.marks.in_envelope(False)
+        shafts_hz = [one.frequency_hz for one in self.marks.of_parts("shaft")]
+        bands = [f.evidence.band_hz or _VELOCITY_BAND_HZ for f in cited if _is_overall(f)]
+        low_hz = min(
+            [_VELOCITY_BAND_HZ[0], *(0.4 * hz for hz in shafts_hz), *(b[0] for b in bands)]
+        )
+        # A slow machine's lines crowd the left edge, so what is empty on the right is left out.
+        own = self.signal.velocity(low_hz).up_to(_VELOCITY_BAND_HZ[1])
+        strong_hz = own.step_hz * np.flatnonzero(own.values >= 0.1 * own.values.max())[-1]
+        usual_hz = max(12 * max(shafts_hz, default=math.inf), _ROOM_BESIDE * strong_hz)
+        top_hz = max(min(usual_hz, _VELOCITY_BAND_HZ[1]), _beyond(cited), *(b[1] for b in bands))
+        return self._plot(
+            "Velocity spectrum",
+            "The shaded band is what the limit applies to." if bands else "",
+            lambda signal: signal.velocity(low_hz).up_to(2 * max(top_hz, _VELOCITY_BAND_HZ[1])),
+            min(top_hz, self.signal.sample_rate_hz / 2),
+            self._marks(("shaft",), cited, harmonics=3),
+            titled("mm/s RMS"),
+            bands,
+        )
 
-    def traces(
+    def _unit_hz(self, signal: Signal) -> float:
+        """Each signal is in orders of its own speed, so that the same lines lie together."""
+        return (signal.shaft_hz or self.signal.shaft_hz or 1.0) if self.in_orders else 1.0
+
+    def _marks(self, kinds: tuple[str, ...], cited: list[Finding], harmonics: int) -> list[Json]:
+        expected = self.marks.of_parts(*kinds)
+        return self.marks.traces(expected, cited, self._unit_hz(self.signal), harmonics)
+
+    def _plot(
         self,
-        expected: list[FaultFrequency],
-        found: list[Finding],
+        title: str,
+        note: str,
+        lines_of: Callable[[Signal], Lines],
         top_hz: float,
-        harmonics: int = 1,
-    ) -> list[Json]:
-        """Dotted where each fault would show, and dashed at the lines that were found."""
-        components = list(dict.fromkeys(one.component for one in expected))
-        # All parts' marks at once would bury the spectrum; the legend brings in the others.
-        shown = {f.component for f in self.findings} & set(components) or set(components[:1])
-        traces = []
-        for component in components:
-            own = sorted(
-                (f for f in expected if f.component == component), key=lambda f: f.frequency_hz
-            )
-            for number, one in enumerate(own):
-                lines_hz = [n * one.frequency_hz for n in range(1, harmonics + 1)]
-                trace = _mark(
-                    lines_hz, FAULTS[one.fault].rate, component, _LABEL_HEIGHTS[number % 2], top_hz
-                )
-                visible = component in shown or "legendonly"
-                traces.append(trace | {"showlegend": number == 0, "visible": visible})
-        for finding in found:
-            evidence = finding.evidence
-            lines_hz = (
-                evidence.lines_hz
-                if isinstance(evidence, FamilyEvidence)
-                else [evidence.frequency_hz or 0.0]
-            )
-            trace = _mark(lines_hz[:_MARKED_HARMONICS], "", f"{finding.fault} found", 1, top_hz)
-            traces.append(trace | {"line": {"color": ALARM, "width": 1, "dash": "dash"}})
-        return traces
+        marks: list[Json],
+        y: Json,
+        bands: list[Band] | None = None,
+    ) -> Plot:
+        signal, unit_hz, traces, highest = self.signal, self._unit_hz(self.signal), [], 0.0
+        for one, colour in ((signal, INK), (self.compared, _COMPARED)):
+            if one:
+                lines = lines_of(one).thinned(MOST_POINTS)
+                highest = max(highest, float(lines.up_to(top_hz).values.max()))
+                traces.append(self._trace(one, lines, colour, y["title"]["text"]))
+        resolution_hz = max(signal.resolution_hz, traces[0]["dx"] * unit_hz)
+        x_title = "orders of the first shaft" if self.in_orders else "Hz"
+        return new_plot(
+            title,
+            [*traces, *marks],
+            titled(x_title, range=[0, top_hz / unit_hz]),
+            {"range": [0, _HEADROOM * highest]} | y,
+            f"{note} Hann window, resolution {resolution_hz:.3g} Hz.".lstrip(),
+            yaxis2={"overlaying": "y", "range": [0, 1], "visible": False, "fixedrange": True},
+            shapes=[
+                shading(BAND, x0=x0 / unit_hz, x1=x1 / unit_hz, yref="paper", y0=0, y1=1)
+                for x0, x1 in bands or ()
+            ],
+            height=_HEIGHT_PX,
+            showlegend=True,
+            hovermode="closest",
+            meta={"cursors": True},
+        )
+
+    def _trace(self, signal: Signal, lines: Lines, colour: str, unit: str) -> Json:
+        """The script fills in `customdata`: x times `meta.other`, the place in the other unit."""
+        shaft_hz, unit_hz = signal.shaft_hz, self._unit_hz(signal)
+        hz, order = ("customdata", "x") if self.in_orders else ("x", "customdata")
+        place = f"%{{{hz}:.2f}} Hz" + f", order %{{{order}:.3f}}" * bool(shaft_hz)
+        return line(
+            colour,
+            1,
+            y=packed(lines.values),
+            x0=0,
+            dx=lines.step_hz / unit_hz,
+            name=as_text(signal.name),
+            showlegend=self.compared is not None,
+            hovertemplate=f"%{{y:.3g}} {unit}<br>{place}<extra></extra>",
+            meta={"other": unit_hz if self.in_orders else 1 / (shaft_hz or 1)},
+        )
 
 
-def _mark(lines_hz: list[float], label: str, name: str, height: float, top_hz: float) -> Json:
-    x = [value for hz in lines_hz if hz < top_hz for value in (hz, hz, None)]
-    return line(
-        MUTED,
-        1,
-        "dot",
-        x=x,
-        y=[0, height, None] * (len(x) // 3),
-        yaxis="y2",
-        mode="lines+text",
-        text=["", f" {label}", *[""] * len(x)],
-        textposition="middle right",
-        textfont={"size": 11},
-        name=as_text(name),
-        legendgroup=as_text(name),
-        hovertext=as_text(f"{label} {name}"),
-        hoverinfo="x+text",
-    )
+def _beyond(findings: list[Finding]) -> float:
+    return _ROOM_BESIDE * max((hz for one in findings for hz in cited_hz(one)), default=0.0)
 
 
-def _waveform(samples: Floats, sample_rate_hz: float, unit: str) -> Plot:
-    step_s, group = 1 / sample_rate_hz, 2 * math.ceil(len(samples) / _MOST_POINTS)
-    if len(samples) > _MOST_POINTS:  # each group's extremes, so that no impact is lost
-        groups = samples[: len(samples) // group * group].reshape(-1, group)
-        samples, step_s = np.stack([groups.min(1), groups.max(1)], 1).ravel(), step_s * group / 2
-    trace = line(width=0.8, y=packed(samples), x0=0, dx=step_s)
+def _is_overall(finding: Finding) -> bool:
+    return finding.evidence.kind == "velocity"
+
+
+def waveform_trace(samples: Floats, sample_rate_hz: float, first: int = 0) -> Json:
+    """The samples, or if they are too many, each group's extremes, so that no impact is lost."""
+    step_s, start_s, name = 1 / sample_rate_hz, first / sample_rate_hz, "samples"
+    if len(samples) > MOST_POINTS:
+        group = 2 * math.ceil(len(samples) / MOST_POINTS)
+        starts = np.arange(0, len(samples), group)
+        extremes = np.minimum.reduceat(samples, starts), np.maximum.reduceat(samples, starts)
+        samples, step_s = np.stack(extremes, 1).ravel(), step_s * group / 2
+        name = f"lowest and highest of every {group} samples; zoom in for all"
+    return {"y": packed(samples), "x0": start_s, "dx": step_s, "name": name}
+
+
+def waveform_plot(signal: Signal, unit: str, samples_url: str | None = None) -> Plot:
+    """A long one is fetched again from `samples_url` at each zoom. With none, its end is shown."""
+    samples, rate_hz = signal.samples, signal.sample_rate_hz
+    first = 0 if samples_url else max(0, len(samples) - MOST_POINTS)
+    is_outline = len(samples) - first > MOST_POINTS
+    hover = f"%{{y:.4g}} {unit} at %{{x:.5f}} s<extra></extra>"
     return new_plot(
         "Waveform",
-        [trace],
-        titled("s"),
+        [line(width=0.8, hovertemplate=hover) | waveform_trace(samples[first:], rate_hz, first)],
+        titled("s", range=[first / rate_hz, signal.duration_s]),
         titled(unit),
-        "Drag to zoom; double-click to go back.",
+        f"Sampled at {rate_hz:g} Hz.",
         height=_HEIGHT_PX,
+        showlegend=is_outline,
+        meta={"samples": samples_url if is_outline else None},
     )
 
 
-def _acceleration(spectrum: Spectrum, marks: _Marks) -> Plot:
-    rms_g = np.sqrt(spectrum.power.mean(axis=0) * _HANN_BANDWIDTH_BINS)
-    top_hz = spectrum.sample_rate_hz / 2
-    bands = [finding.evidence.band_hz for finding in marks.findings if finding.evidence.band_hz]
-    low, high = np.log10([np.quantile(rms_g, 0.05), rms_g.max()]).tolist()
-    return _spectrum_plot(
-        "Spectrum",
-        "The shaded band is where the finding was made." if bands else "",
-        rms_g,
-        1 / spectrum.duration_s,
-        top_hz,
-        marks.traces(marks.of_parts("mesh"), [], top_hz, harmonics=3),
-        titled("g RMS", type="log", dtick=1, exponentformat="power", range=[low - 0.4, high + 0.6]),
-        shapes=[shading(BAND, x0=x0, x1=x1, yref="paper", y0=0, y1=1) for x0, x1 in bands],
-    )
-
-
-def _envelope(spectrum: Spectrum, marks: _Marks) -> Plot:
-    expected, found = (
-        marks.of_parts("bearing", "gear"),
-        marks.found(EnvelopeEvidence | RegularImpactsEvidence),
-    )
-    fastest_hz = min(max((f.frequency_hz for f in expected), default=0.0), spectrum.sample_rate_hz)
-    envelopes = Envelopes.of(spectrum, fastest_hz)
-    band = len(envelopes.bands_hz) - 1
-    if found:
-        distances_hz = np.abs(np.array(envelopes.bands_hz) - found[0].evidence.band_hz)
-        band = int(distances_hz.sum(axis=1).argmin())
-    depth_pct = 100 * np.sqrt((envelopes.depth[:, band] ** 2).mean(axis=0))
-    step_hz = 1 / (PADDING * spectrum.duration_s)
-    top_hz = min(3.4 * fastest_hz or math.inf, step_hz * len(depth_pct))
-    return _spectrum_plot(
-        "Envelope spectrum",
-        "Of {}-{} Hz. Pick a part to mark where its damage would strike.".format(
-            *envelopes.bands_hz[band]
-        ),
-        depth_pct,
-        step_hz,
-        top_hz,
-        marks.traces(expected, found, top_hz),
-        titled("modulation, %", range=[0, 1.45 * float(depth_pct.max())]),
-    )
-
-
-def _velocity(spectrum: Spectrum, marks: _Marks) -> Plot:
-    duration_s, power = spectrum.duration_s, spectrum.power.mean(axis=0)
-    mm_s = np.sqrt(power * _HANN_BANDWIDTH_BINS * velocity_weights(duration_s, len(power)))
-    # Integration blows up what lies under the slowest shaft, and that is no vibration.
-    shafts_hz = [one.frequency_hz for one in marks.of_parts("shaft")]
-    low_hz = min([_VELOCITY_BAND_HZ[0], *(0.4 * hz for hz in shafts_hz)])
-    mm_s[: max(2, round(low_hz * duration_s))] = 0
-    top_hz = min(
-        12 * max(shafts_hz, default=math.inf), _VELOCITY_BAND_HZ[1], len(power) / duration_s
-    )
-    return _spectrum_plot(
-        "Velocity spectrum",
-        "Pick a shaft to mark its first three orders." if shafts_hz else "",
-        mm_s,
-        1 / duration_s,
-        top_hz,
-        marks.traces(marks.of_parts("shaft"), marks.found(SpectrumEvidence), top_hz, harmonics=3),
-        titled("mm/s RMS", range=[0, 1.45 * float(mm_s[: round(top_hz * duration_s) + 1].max())]),
-    )
-
-
-def _spectrum_plot(
-    title: str,
-    note: str,
-    values: Floats,
-    step_hz: float,
-    top_hz: float,
-    marks: list[Json],
-    y: Json,
-    **layout: object,
-) -> Plot:
-    trace = line(width=1, y=packed(values[: _MOST_POINTS * 4]), x0=0, dx=step_hz, showlegend=False)
-    overlay = {"overlaying": "y", "range": [0, 1], "visible": False, "fixedrange": True}
-    x = titled("Hz", range=[0, top_hz], hoverformat=".1f")
-    return new_plot(
-        title,
-        [trace, *marks],
-        x,
-        y,
-        note,
-        yaxis2=overlay,
-        height=_HEIGHT_PX,
-        showlegend=True,
-        **layout,
-    )
+def gear_plots(signal: Signal, machine: list[MachineShaft], marks: Marks) -> list[Plot]:
+    """The synchronous average of each gear that has turned often enough."""
+    meshes_hz = {one.component: one.frequency_hz for one in marks.of_parts("mesh")}
+    plots = []
+    for shaft in machine:
+        for gear, teeth in shaft.teeth.items() if shaft.mesh in meshes_hz else ():
+            if found := signal.synchronous_average(meshes_hz[shaft.mesh or ""], teeth):
+                turn, turns = found
+                hover = "%{y:.3g} g at %{x:.0f}°<extra></extra>"
+                trace = line(width=1, y=packed(turn), x0=0, dx=360 / len(turn), hovertemplate=hover)
+                note = (
+                    f"The mean of {turns} turns. A damaged tooth stands out once; 0° is arbitrary."
+                )
+                title = f"Synchronous average of {part_in_words(gear)}"
+                x = titled("degrees", range=[0, 360])
+                plots.append(new_plot(title, [trace], x, titled("g"), note))
+    return plots

@@ -3,17 +3,28 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gearwatch.fleet.phrases import time_unit
 from gearwatch.pages.plot import BAND, INK, MUTED, Json, Plot, line, new_plot, titled
 
 Series = Sequence[float | None]
 Times = Sequence[str] | Sequence[float]
 
+_UNITS_S = {"days": 86_400, "hours": 3600, "minutes": 60}
 
-def level_plot(title: str, unit: str, times: Times, values: Series, x: Json) -> Plot:
-    return new_plot(
-        title, [_dotted_line(times, values)], x, titled(unit, rangemode="tozero"), height=220
-    )
+
+def level_plot(
+    title: str,
+    unit: str,
+    times: Times,
+    values: Series,
+    x: Json,
+    baseline: float | None = None,
+    **layout: Any,
+) -> Plot:
+    traces = [_dotted_line(times, values) | {"name": "measured"}]
+    if baseline is not None:
+        traces.append(line(MUTED, dash="dash", x=x["range"], y=[baseline] * 2, name="baseline"))
+    y = titled(unit, rangemode="tozero")
+    return new_plot(title, traces, x, y, height=220, showlegend=len(traces) > 1, **layout)
 
 
 def health_plot(times: Times, health: Series, x: Json, **layout: Any) -> Plot:
@@ -24,11 +35,12 @@ def health_plot(times: Times, health: Series, x: Json, **layout: Any) -> Plot:
 
 
 def remaining_plot(
-    times: Times, quantiles_s: Sequence[Series], x: Json, truth_s: Series = ()
+    times: Times, quantiles_s: Sequence[Series], x: Json, truth_s: Series = (), **layout: Any
 ) -> Plot:
     """`quantiles_s` are p10, p50 and p90."""
     medians_s = sorted(value for value in quantiles_s[1] if value is not None)
-    unit, unit_s = time_unit(medians_s[len(medians_s) // 2] if medians_s else 0)
+    usual_s = medians_s[len(medians_s) // 2] if medians_s else 0
+    unit, unit_s = next((u for u in _UNITS_S.items() if usual_s >= 2 * u[1]), ("minutes", 60))
     p10, p50, p90, truth = (
         [None if value is None else value / unit_s for value in series]
         for series in (*quantiles_s, truth_s)
@@ -36,12 +48,12 @@ def remaining_plot(
     band = line(
         width=0, fill="toself", fillcolor=BAND, hoverinfo="skip", **_outline(times, p10, p90)
     )
-    traces = [band | {"name": "p10 to p90"}, _dotted_line(times, p50) | {"name": "p50"}]
+    traces = [band | {"name": "8 in 10 chance"}, _dotted_line(times, p50) | {"name": "median"}]
     if truth:
         traces.append(line(MUTED, dash="dash", x=list(times), y=truth, name="truth"))
     # An early estimate can be a thousand times a late one.
     y = titled(f"{unit} of running", type="log", nticks=5, minorloglabels="complete")
-    return new_plot("Remaining life", traces, x, y, height=220, showlegend=True)
+    return new_plot("Remaining life", traces, x, y, height=220, showlegend=True, **layout)
 
 
 def _dotted_line(times: Times, values: Series) -> Json:

@@ -3,6 +3,12 @@
 // Fetches this page again and changes only what differs, so that focus, scroll and zoom stay.
 const REFRESH_MS = 2000;
 const PATIENCE_MS = 8000;
+const NOTICE_MS = 15000;
+const NO_ANSWER = "The dashboard does not answer, so this page is out of date.";
+const REFUSALS = {
+  401: "The token has changed, so this page is out of date. Load it again to give the new one.",
+  404: "This has been removed from the dashboard, so this page is out of date.",
+};
 
 function morph(shown, fresh) {
   if (shown.nodeType !== Node.ELEMENT_NODE) {
@@ -10,7 +16,9 @@ function morph(shown, fresh) {
     return;
   }
   if ("figure" in fresh.dataset) {
+    if (shown.dataset.figure === fresh.dataset.figure) return;
     shown.dataset.figure = fresh.dataset.figure;
+    shown.querySelector(".still").replaceWith(fresh.querySelector(".still"));
     return;
   }
   if (shown.isEqualNode(fresh)) return;
@@ -41,9 +49,11 @@ function morphChildren(shown, fresh) {
 }
 
 async function refresh() {
+  let status;
   try {
     const url = location.origin + location.pathname + location.search;
     const response = await fetch(url, { signal: AbortSignal.timeout(PATIENCE_MS) });
+    status = response.status;
     if (!response.ok) throw new Error(response.statusText);
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
     for (const region of document.querySelectorAll("[data-live]")) {
@@ -53,9 +63,16 @@ async function refresh() {
     document.body.classList.remove("cut-off");
     window.drawPlots?.();
   } catch {
+    document.getElementById("cut-off").textContent = REFUSALS[status] ?? NO_ANSWER;
     document.body.classList.add("cut-off");
   }
-  setTimeout(refresh, REFRESH_MS);
+  if (status !== 401) setTimeout(refresh, REFRESH_MS); // each try would ask for the password
 }
 
-setTimeout(refresh, REFRESH_MS);
+if ("refresh" in document.currentScript.dataset) setTimeout(refresh, REFRESH_MS);
+
+// Word of a failure stays until it is dismissed.
+for (const notice of document.querySelectorAll(".passing")) {
+  notice.querySelector("button").onclick = () => notice.remove();
+  if (!notice.classList.contains("error")) setTimeout(() => notice.remove(), NOTICE_MS);
+}

@@ -1,0 +1,68 @@
+"""An asset's events, what people did, and what is missing, in one list."""
+
+import heapq
+from typing import NamedTuple
+
+from agent.messages.asset import Event, Fault, Headline
+from agent.messages.device import Step
+from gearwatch.dashboard.history import EVENTS_KEPT, History, Remark
+from gearwatch.fleet.phrases import advice_phrase, why_phrase
+
+DEEDS = {
+    "capture": "A capture was requested",
+    "mute": "A mute was set or ended",
+    "acknowledge": "The findings were acknowledged",
+    "accept": "The present vibration was accepted as normal",
+    "repaired": "A repair was marked",
+    "rollback": "The model was rolled back",
+}
+_MODEL_STEPS = {"active": "went into use", "rolled_back": "failed, and was rolled back"}
+_NO_EVENT = "Its event has not arrived, so this is from the latest state. Others may be missing."
+
+
+class Entry(NamedTuple):
+    unix_s: float
+    kind: str
+    """`event`, `action` or `hole`."""
+    text: str
+    detail: str = ""
+    verdict: Event | Fault | None = None
+
+
+def action_of(step: Step) -> Remark | None:
+    """None for the steps on the way, and for an order that changed nothing."""
+    if step.step == "done" and step.action:
+        text = DEEDS.get(step.action, f"The order '{step.action}' was carried out")
+        return Remark("action", step.order, step.time.timestamp(), text, step.note)
+    if step.step in _MODEL_STEPS:
+        text = f"{step.model or 'A new model'} {_MODEL_STEPS[step.step]}"
+        return Remark("action", step.id, step.time.timestamp(), text, step.reason)
+    return None
+
+
+def timeline(
+    history: History, name: str, now: Fault | None, count: int = EVENTS_KEPT
+) -> list[Entry]:
+    """Newest first, of the latest `count` events. Events keep the order in which they came."""
+    events = list(map(Event.model_validate_json, history.events(name, count)))
+    entries = []
+    if now and not (events and _headline(events[0]) == _headline(now)):
+        began = max(filter(None, [now.since, *(f.since for f in now.findings[:1])]), default=None)
+        why = "It is muted, so this raised no event." if now.muted_until else _NO_EVENT
+        entries.append(Entry((began or now.time).timestamp(), "hole", advice_phrase(now), why, now))
+    for event, earlier in zip(events, [*events[1:], None], strict=False):
+        unix_s, before = event.time.timestamp(), event.previous
+        entries.append(Entry(unix_s, "event", advice_phrase(event), why_phrase(event), event))
+        # A device that has lost its own state begins with no previous one.
+        if earlier and before and before.state and before != _headline(earlier):
+            was = " ".join(filter(None, [before.state, before.fault and f"({before.fault})"]))
+            text = f"Events before this time never arrived. The last was {was.replace('_', ' ')}."
+            entries.append(Entry(unix_s, "hole", text))
+    remarks = [Entry(r.unix_s, r.kind, f"{r.text}.", r.note or "") for r in history.remarks(name)]
+    if len(events) == count:
+        remarks = [remark for remark in remarks if remark.unix_s >= entries[-1].unix_s]
+    return list(heapq.merge(entries, remarks, key=lambda entry: -entry.unix_s))
+
+
+def _headline(verdict: Event | Fault) -> Headline:
+    return Headline(state=verdict.state, fault=verdict.fault)
