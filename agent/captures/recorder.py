@@ -94,17 +94,21 @@ class AssetCaptures:
         """The state, fault and capture of the standing warning or alarm. It outlives a restart."""
         self._asset = asset
         self._stream = new_id()
-        self._routine_every_s = settings.routine_every_s or math.inf
+        self._routine_every_s = settings.routine_every_s
         self._seen_to_s = math.inf
         self._running_s = 0.0
-        self._uncaptured_s = settings.routine_every_s or 0.0
+        self._routine_due_in_s = 0.0
+
+    def start_over(self) -> None:
+        """What is normal is learned anew, so a routine capture of it is due."""
+        self._running_s = self._routine_due_in_s = 0.0
 
     def note(self, verdict: Verdict, load_pct: float | None) -> None:
         """A warning that is back after a stop or a lost signal is not new."""
         # The stream's clock starts anew with its source, but it never jumps ahead.
         step_s = max(0.0, self.recorder.stream_s - self._seen_to_s)
         self._seen_to_s = self.recorder.stream_s
-        self._uncaptured_s += step_s
+        self._routine_due_in_s -= step_s
         self._running_s = 0.0 if verdict.state in _NOT_RUNNING else self._running_s + step_s
         if not verdict.findings:
             self.standing = {}
@@ -112,7 +116,7 @@ class AssetCaptures:
         if verdict.state in ("warning", "alarm") and not now.items() <= self.standing.items():
             self.standing = now | {"id": self.begin(verdict, load_pct)}
         has_settled = self._running_s > self._asset.delays.settling_s
-        if has_settled and self._uncaptured_s >= self._routine_every_s:
+        if self._routine_every_s and has_settled and self._routine_due_in_s <= 0:
             self.begin(verdict, load_pct, routine=True)
 
     def begin(
@@ -125,7 +129,7 @@ class AssetCaptures:
         """Returns the capture's id."""
         asset = self._asset
         if verdict.state not in _NOT_RUNNING:  # else it is nothing to compare with
-            self._uncaptured_s = 0.0
+            self._routine_due_in_s = self._routine_every_s or 0.0
         cause = CaptureCause(
             id=new_id(),
             order=order_id,

@@ -213,6 +213,7 @@ class LiveAsset:
         self.captures.standing = state["captured"]
 
     def _start_over(self, verdict: Verdict) -> None:
+        self.captures.start_over()
         self._say_and_save()
         self._outlook = self.monitor.outlook()
         self._publish_without_window(verdict)

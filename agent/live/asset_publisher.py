@@ -92,6 +92,8 @@ class AssetPublisher:
             confidence=prediction.confidence,
             familiar=prediction.familiar,
             probabilities={label: round(p, 3) for label, p in prediction.probabilities.items()},
+            health=result.life.health,
+            remaining_s=result.life.remaining_s,
             **self._owner,
             **vars(window.overall_levels()),
         )

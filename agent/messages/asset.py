@@ -30,6 +30,7 @@ _MOST_PIECES = MAX_CAPTURE_BYTES // PIECE_BYTES + 2
 
 Tenths = Annotated[Number, rounded_to(1)]
 Seconds = Annotated[Number, rounded_to(6)]
+Health = Annotated[float, Field(ge=0, le=1), rounded_to(3)]
 
 
 class Verdict(Part):
@@ -77,6 +78,12 @@ class Event(Verdict, AssetMessage):
     previous: Headline | None = None
 
 
+class Remaining(Part):
+    p10: Tenths
+    p50: Tenths
+    p90: Tenths
+
+
 class OverallLevels(Part):
     """Each list has a value for each channel."""
 
@@ -104,16 +111,12 @@ class Telemetry(OverallLevels, AssetMessage):
     confidence: Confidence = 0.0
     familiar: bool = False
     probabilities: dict[str, float] = Field(default_factory=dict)
-
-
-class Remaining(Part):
-    p10: Tenths
-    p50: Tenths
-    p90: Tenths
+    health: Health | None = None
+    remaining_s: Remaining | None = None
 
 
 class Outlook(Part):
-    health: Annotated[float, Field(ge=0, le=1), rounded_to(3)]
+    health: Health
     remaining_s: Remaining | None = None
     basis: Literal["trend", "history"] | None = None
     reason: str | None = None

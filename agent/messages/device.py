@@ -2,9 +2,10 @@
 
 from typing import Annotated, Literal
 
-from pydantic import computed_field
+from pydantic import Field, computed_field
 
 from agent.messages.base import ROOT, Message, Omitted, Part, rounded_to
+from agent.messages.orders import LONGEST_MUTE_S
 
 StepName = Literal[
     "downloading", "checking", "active", "shadowing", "confirmed", "rolled_back", "done", "refused"
@@ -41,6 +42,7 @@ class Progress(Part):
     reason: str | None = None
     action: Omitted[str] = None
     note: Omitted[str] = None
+    mute_s: Omitted[Annotated[float, Field(ge=0, le=LONGEST_MUTE_S)]] = None
     model: Omitted[str] = None
     assets: Omitted[list[str]] = None
     pieces: Omitted[int] = None

@@ -216,7 +216,10 @@ class Updater:
                     self._assets[name].capture(identifier, order.capture_id)
                 case _:
                     assert_never(action)
-        self._reporter.step(identifier, "done", action=order.action, note=order.note, assets=assets)
+        mute_s = order.mute_s if order.action == "mute" else None
+        self._reporter.step(
+            identifier, "done", action=order.action, note=order.note, mute_s=mute_s, assets=assets
+        )
 
     def _begin_download(self, identifier: str, order: Order) -> None:
         release, topic = order.release, order.topic

@@ -28,6 +28,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="history, captures and their labels; default: dashboard",
     )
     parser.add_argument("--captures-mb", type=float, metavar="N", help="default: 2000")
+    parser.add_argument(
+        "--no-catch-up",
+        action="store_true",
+        help="the broker drops what it has kept for this dashboard, and keeps no more",
+    )
     add_broker_options(parser)
 
 
@@ -42,6 +47,7 @@ def run(arguments: argparse.Namespace) -> None:
         token=arguments.token_file and read_text_file(arguments.token_file, limit_mb=1).strip(),
         key=arguments.key and load_private_key(arguments.key),
         captures_mb=arguments.captures_mb,
+        comes_back=not arguments.no_catch_up,
     )
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     settings = DashboardSettings(broker_settings(arguments), arguments.data_dir, **options)

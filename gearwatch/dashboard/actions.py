@@ -1,7 +1,6 @@
 """What the dashboard's buttons do."""
 
 import threading
-import time
 from urllib.parse import urlencode
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -9,14 +8,12 @@ from flask import abort, flash, redirect, request
 from werkzeug import Response
 
 from agent.delivery.settings import MqttSettings
-from agent.messages.advice import duration_in_words
 from export.rollout import stages
 from export.rollout.fleet import reach
 from firmware_bridge.errors import GearwatchError
 from gearwatch.dashboard.follower import Follower
-from gearwatch.dashboard.history import Remark
 from gearwatch.dashboard.labels import Labels
-from gearwatch.dashboard.timeline import DEEDS
+from gearwatch.dashboard.timeline import deed_in_words
 
 _ORDER_S = 10.0
 _LONGEST_NOTICE = 400  # it travels in a cookie
@@ -56,7 +53,7 @@ class Actions:
                 overlap = f" {left_out_s:.1f} s of it are left out, since another row has them."
                 _tell(f"Saved as {label} in {table}.{overlap * (left_out_s > 1e-3)}")
         except GearwatchError as error:
-            _tell(f"Not saved: {error}", "error")
+            _tell(f"Nothing was changed: {error}", "error")
         return redirect(f"capture?{urlencode(query)}", 303)
 
     def order(self) -> Response:
@@ -66,24 +63,17 @@ class Actions:
         if name not in self._follower.fleet.assets or action not in _ACTIONS:
             abort(404, "No such asset or action is known here.")
         device, asset = name.split("/")
-        note, deed = request.form.get("note", "").strip() or None, DEEDS[action]
-        fields: dict[str, object] = {"action": action, "assets": [asset], "note": note}
-        if action == "mute":
-            fields["mute_s"] = mute_s = 60 * request.form.get("minutes", 60.0, float)
-        if action == "capture":
-            fields["capture_id"] = request.form.get("id")
+        note = request.form.get("note", "").strip() or None
+        mute_s = 60 * request.form.get("minutes", 60.0, float) if action == "mute" else 0.0
+        fields = {"action": action, "assets": [asset], "note": note, "mute_s": mute_s}
+        stored_id = request.form.get("id") if action == "capture" else None
         try:
             with self._one_order, reach(self._mqtt, self._key, device) as fleet:
-                order_id = stages.command(fleet, [device], _ORDER_S, **fields)[device]
+                stages.command(fleet, [device], _ORDER_S, capture_id=stored_id, **fields)
         except GearwatchError as error:
             _tell(f"Failed: {error}", "error")
         else:
-            if action == "mute":  # the device's own report does not say for how long
-                deed = f"Muted for {duration_in_words(mute_s)}" if mute_s else "The mute was ended"
-                remark = Remark("action", order_id, time.time(), deed, note)
-                with self._follower.lock, self._follower.writing("history"):
-                    self._follower.history.add_remark(name, remark, replace=True)
-            _tell(f"{deed}.{_WHAT_FOLLOWS.get(action, '')}")
+            _tell(f"{deed_in_words(action, mute_s)}.{_WHAT_FOLLOWS.get(action, '')}")
         return redirect(f"asset?{urlencode({'name': name})}", 303)
 
 

@@ -16,7 +16,7 @@ from firmware_bridge.tables.sheet import Sheet
 from gearwatch.dashboard.follower import Follower
 from gearwatch.dashboard.timeline import Entry, timeline
 from gearwatch.dashboard.trends import SPANS, Span
-from gearwatch.dashboard.views import is_current, known_asset, page
+from gearwatch.dashboard.views import known_asset, page
 from gearwatch.fleet.state import BY_URGENCY, Asset
 from gearwatch.pages.rendering import render_report
 
@@ -89,13 +89,14 @@ class Exports:
             accounts=accounts,
             worst=Counter(one.worst for one in accounts if one.worst),
             problems=self._follower.problems,
-            is_current=is_current,
         )
 
     def events(self) -> Response:
         """Of the period if one is given, and else all that are kept."""
         start_s, end_s = Period.asked().bounds_s if "from" in request.args else (-1e18, 1e18)
-        found = [(entry, asset.name) for asset in self._assets() for entry in self._timeline(asset)[::-1]]
+        found = [
+            (entry, asset.name) for asset in self._assets() for entry in self._timeline(asset)[::-1]
+        ]
         rows = []
         for entry, name in sorted(found, key=lambda pair: pair[0].unix_s):
             if start_s <= entry.unix_s < end_s:

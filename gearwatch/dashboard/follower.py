@@ -20,12 +20,11 @@ from agent.messages.base import Message
 from agent.messages.device import Status, Step, Update
 from firmware_bridge.errors import InputError
 from gearwatch.dashboard.captures import Captures
-from gearwatch.dashboard.feeds import Feed
 from gearwatch.dashboard.history import History
 from gearwatch.dashboard.readings import Readings
 from gearwatch.dashboard.timeline import action_of
+from gearwatch.fleet.session import TICK_S, Role, Session
 from gearwatch.fleet.state import MOST_ASSETS, FleetState
-from gearwatch.gateway.session import TICK_S, Role
 
 _log = logging.getLogger(__name__)
 
@@ -73,10 +72,11 @@ class Follower:
                 self._arrive,
                 self._link_changed if feed == "states" else lambda _: None,
                 persistent=comes_back and feed != "states",
+                # Every asset's retained waveform at each connection would be a flood; those that
+                # are missing here are asked for one by one.
+                news_only=(Waveform.topics(),),
             )
-            # Every asset's retained waveform at each connection would be a flood; those that are
-            # missing here are asked for one by one.
-            self._feeds[feed] = Feed(mqtt, role, news_only=Waveform.topics())
+            self._feeds[feed] = Session(mqtt, role)
         for topic, payload in self.history.latest():
             if message := Incoming(topic, payload, retained=True).parsed():
                 self.fleet.take(message, heard_at=-math.inf)
@@ -166,24 +166,8 @@ class Follower:
             self.readings.forget(gone)
             self.history.forget(gone)
         message = incoming.parsed()
-        if message is None:
-            return
-        heard_at = self._retained_heard_at(message) if incoming.retained else time.monotonic()
-        if heard_at is not None and self.fleet.take(message, heard_at):
+        if message and self.fleet.hear(message, incoming.retained):
             self._record(message, incoming)
-
-    def _retained_heard_at(self, message: Message) -> float | None:
-        """A retained message does not show that its device lives now. None if it is outdated."""
-        if isinstance(message, Fault):
-            asset = self.fleet.assets.get(message.owner)
-            if asset and asset.fault and message.valid_until <= asset.fault.valid_until:
-                return None
-        elif isinstance(message, Status):
-            device = self.fleet.devices.get(message.device)
-            if device and device.status and message.time <= device.status.time:
-                return -math.inf
-            return time.monotonic() - max(0.0, time.time() - message.time.timestamp())
-        return time.monotonic()
 
     def _record(self, message: Message, incoming: Incoming) -> None:
         owner, history = message.owner, self.history
@@ -203,7 +187,7 @@ class Follower:
         else:
             history.set_latest(owner, incoming.topic, incoming.payload)
         if isinstance(message, Life):
-            history.add_point(owner, "life", unix_s, [message.health, *message.quantiles_s])
+            self.readings.take_life(owner, message)
         elif isinstance(message, Step):
             self.steps[owner], self._commit_at = message, 0.0
             for name in (f"{owner}/{asset}" for asset in message.assets or ()):

@@ -8,9 +8,7 @@ from typing import Any, NamedTuple
 
 from agent.stored_formats import open_database
 from firmware_bridge.errors import InputError
-from gearwatch.dashboard.trends import POINTS_TABLE, SPANS, Span, Trends, Values
-
-__all__ = ["EVENTS_KEPT", "FORMAT_VERSION", "SPANS", "History", "Remark"]
+from gearwatch.dashboard.trends import POINTS_TABLE, Span, Trends, Values
 
 FORMAT_VERSION = 2
 EVENTS_KEPT = 500
@@ -78,9 +76,10 @@ class History:
         query = "SELECT payload FROM events WHERE owner = ? ORDER BY rowid DESC LIMIT ?"
         return [payload for (payload,) in self._database.execute(query, (owner, count))]
 
-    def add_remark(self, owner: str, remark: Remark, replace: bool = False) -> None:
-        verb = "REPLACE" if replace else "INSERT OR IGNORE"
-        self._database.execute(f"{verb} INTO remarks VALUES (?, ?, ?, ?, ?, ?)", (owner, *remark))
+    def add_remark(self, owner: str, remark: Remark) -> None:
+        """A repeat is dropped."""
+        row = (owner, *remark)
+        self._database.execute("INSERT OR IGNORE INTO remarks VALUES (?, ?, ?, ?, ?, ?)", row)
         self._trim("remarks", "owner = ? AND kind = ?", owner, remark.kind)
 
     def remarks(self, owner: str) -> list[Remark]:

@@ -4,7 +4,7 @@ from itertools import islice
 from typing import TypedDict
 
 from agent.messages.advice import duration_in_words
-from agent.messages.asset import Telemetry
+from agent.messages.asset import REPEAT_S, Life, Telemetry
 from gearwatch.dashboard.history import History, Remark
 
 LEVELS = {
@@ -39,6 +39,7 @@ class Readings:
         self._history = history
         self._last: dict[str, tuple[int, float]] = history.memo("", "last readings") or {}
         self._indicated_s: dict[str, float] = {}
+        self._life_s: dict[str, float] = {}
 
     def take(self, owner: str, telemetry: Telemetry) -> None:
         unix_s = telemetry.time.timestamp()
@@ -50,6 +51,10 @@ class Readings:
             text = f"{missing:,} of its readings never arrived"
             text += f", over {duration_in_words(unix_s - last_s)}" * (unix_s - last_s >= 60)
             self._history.add_remark(owner, Remark("hole", f"{last_seq} {last_s}", last_s, text))
+        # Only the newest `life` outlasts an outage, so the queued telemetry fills in the others.
+        if telemetry.health is not None and abs(unix_s - self._life_s.get(owner, 0.0)) >= REPEAT_S:
+            self._life_s[owner] = unix_s
+            self.take_life(owner, telemetry)
         if telemetry.state == "stopped":  # at rest it would drag the means down
             return
         channels = (telemetry.rms_g, telemetry.velocity_mm_s, telemetry.kurtosis)
@@ -60,6 +65,11 @@ class Readings:
             self._indicated_s[owner] = unix_s
             self._take_indicators(owner, telemetry, unix_s)
 
+    def take_life(self, owner: str, reading: Life | Telemetry) -> None:
+        left = reading.remaining_s
+        values = [reading.health, *([left.p10, left.p50, left.p90] if left else [])]
+        self._history.add_point(owner, "life", reading.time.timestamp(), values)
+
     def baselines(self, owner: str) -> Baselines:
         return self._history.memo(owner, "baselines") or Baselines(since_s=0.0, means={})
 
@@ -69,8 +79,8 @@ class Readings:
         self._history.set_memo(owner, "baselines", Baselines(since_s=unix_s, means=means))
 
     def forget(self, owner: str) -> None:
-        self._last.pop(owner, None)
-        self._indicated_s.pop(owner, None)
+        for known in (self._last, self._indicated_s, self._life_s):
+            known.pop(owner, None)
 
     def save(self) -> None:
         self._history.set_memo("", "last readings", self._last)

@@ -3,12 +3,13 @@
 import heapq
 from typing import NamedTuple
 
+from agent.messages.advice import duration_in_words
 from agent.messages.asset import Event, Fault, Headline
 from agent.messages.device import Step
 from gearwatch.dashboard.history import EVENTS_KEPT, History, Remark
 from gearwatch.fleet.phrases import advice_phrase, why_phrase
 
-DEEDS = {
+_DEEDS = {
     "capture": "A capture was requested",
     "mute": "A mute was set or ended",
     "acknowledge": "The findings were acknowledged",
@@ -29,10 +30,16 @@ class Entry(NamedTuple):
     verdict: Event | Fault | None = None
 
 
+def deed_in_words(action: str, mute_s: float | None) -> str:
+    if action == "mute" and mute_s is not None:
+        return f"Muted for {duration_in_words(mute_s)}" if mute_s else "The mute was ended"
+    return _DEEDS.get(action, f"The order '{action}' was carried out")
+
+
 def action_of(step: Step) -> Remark | None:
     """None for the steps on the way, and for an order that changed nothing."""
     if step.step == "done" and step.action:
-        text = DEEDS.get(step.action, f"The order '{step.action}' was carried out")
+        text = deed_in_words(step.action, step.mute_s)
         return Remark("action", step.order, step.time.timestamp(), text, step.note)
     if step.step in _MODEL_STEPS:
         text = f"{step.model or 'A new model'} {_MODEL_STEPS[step.step]}"

@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 
 from flask import abort, get_flashed_messages, request
 
-from agent.messages.asset import VALID_S, Fault, Life, Telemetry
+from agent.messages.asset import Fault
 from firmware_bridge.errors import InputError
 from gearwatch.dashboard.asset_trends import part_plots, trend_plots, usual_span
 from gearwatch.dashboard.follower import Follower
@@ -20,7 +20,6 @@ from gearwatch.pages.machine_picture import part_state, picture_of
 from gearwatch.pages.rendering import render
 
 ROWS_A_PAGE = 100
-_UNTRUSTED = ("offline", "stale")
 
 
 def page(follower: Follower, template: str, **values: object) -> str:
@@ -30,7 +29,6 @@ def page(follower: Follower, template: str, **values: object) -> str:
         notices=get_flashed_messages(with_categories=True),
         problems=follower.problems,
         changed=_changed,
-        is_current=is_current,
         **values,
     )
 
@@ -38,13 +36,6 @@ def page(follower: Follower, template: str, **values: object) -> str:
 def _changed(**changes: object) -> str:
     """This page's query with some of it changed, so that one choice keeps the others."""
     return f"?{urlencode({k: v for k, v in (request.args.to_dict() | changes).items() if v != ''})}"
-
-
-def is_current(asset: Asset, reading: Life | Telemetry | None) -> bool:
-    """Whether it belongs to the verdict that holds now, and that comes from a sound sensor."""
-    if not (reading and asset.fault) or asset.condition in (*_UNTRUSTED, "sensor_fault"):
-        return False
-    return (asset.fault.time - reading.time).total_seconds() <= VALID_S
 
 
 def known_asset(follower: Follower) -> Asset:
@@ -118,7 +109,7 @@ class Views:
 
 
 def _trusted(asset: Asset) -> Fault | None:
-    return None if asset.condition in _UNTRUSTED else asset.fault
+    return None if asset.is_unheard else asset.fault
 
 
 def _matches(asset: Asset, words: list[str]) -> bool:

@@ -58,6 +58,24 @@ class Asset:
         return self.fault.state
 
     @property
+    def is_unheard(self) -> bool:
+        return self.condition in ("offline", "stale")
+
+    @property
+    def current_life(self) -> Life | None:
+        return self.life if self._is_current(self.life) else None
+
+    @property
+    def current_telemetry(self) -> Telemetry | None:
+        return self.telemetry if self._is_current(self.telemetry) else None
+
+    def _is_current(self, reading: Message | None) -> bool:
+        """Whether it belongs to the verdict that holds now, and comes from a sound sensor."""
+        if not (reading and self.fault) or self.is_unheard or self.fault.state == "sensor_fault":
+            return False
+        return (self.fault.time - reading.time).total_seconds() <= VALID_S
+
+    @property
     def is_muted(self) -> bool:
         until = self.fault.muted_until if self.fault else None
         return until is not None and until.timestamp() > time.time()
@@ -83,18 +101,20 @@ class FleetState:
 
     def take(self, message: Message, heard_at: float) -> bool:
         """Returns whether there was room for its device and asset."""
-        if message.device not in self.devices and self.is_full:
-            return False
-        device = self.devices.setdefault(message.device, Device(message.device))
+        if (device := self.devices.get(message.device)) is None:
+            if self.is_full:
+                return False
+            device = self.devices[message.device] = Device(message.device)
         if isinstance(message, Status):
             device.status, device.heard_at = message, heard_at
         elif isinstance(message, Update):
             device.update = message
         elif isinstance(message, AssetMessage):
             name = message.owner
-            if name not in self.assets and self.is_full:
-                return False
-            asset = self.assets.setdefault(name, Asset(name, device))
+            if (asset := self.assets.get(name)) is None:
+                if self.is_full:
+                    return False
+                asset = self.assets[name] = Asset(name, device)
             if isinstance(message, Fault):
                 asset.fault, asset.heard_at = message, heard_at
             elif isinstance(message, Life):
@@ -102,6 +122,19 @@ class FleetState:
             elif isinstance(message, Telemetry):
                 asset.telemetry = message
         return True
+
+    def hear(self, message: Message, retained: bool) -> bool:
+        """Returns whether it was taken. A retained one does not show that its device lives now."""
+        heard_at = time.monotonic()
+        if retained and isinstance(message, Fault):
+            asset = self.assets.get(message.owner)
+            if asset and asset.fault and message.valid_until <= asset.fault.valid_until:
+                return False
+        elif retained and isinstance(message, Status):
+            device = self.devices.get(message.device)
+            is_known = device and device.status and message.time <= device.status.time
+            heard_at -= math.inf if is_known else max(0.0, time.time() - message.time.timestamp())
+        return self.take(message, heard_at)
 
     def forget(self, name: str) -> list[str]:
         """An asset, or a device with all of its assets. Returns the names that went."""

@@ -9,12 +9,11 @@ from rich.console import Group
 from rich.live import Live
 from rich.text import Text
 
-from agent.delivery.connection import Incoming
 from agent.delivery.link import BrokerClient
 from agent.messages.asset import Event, Fault, Life, Telemetry
 from agent.messages.base import Message
 from agent.messages.device import Status
-from gearwatch.fleet.phrases import fault_phrase, remaining_phrase, why_phrase
+from gearwatch.fleet.phrases import advice_phrase, fault_phrase, remaining_phrase, why_phrase
 from gearwatch.fleet.state import FleetState
 from gearwatch.terminal import console, new_table, plain, state_text
 
@@ -31,9 +30,9 @@ class TerminalView:
         self._events: deque[Text] = deque(maxlen=_EVENTS_SHOWN)
         self._logged: dict[tuple[type, str], object] = {}
 
-    def receive(self, message: Message) -> Text | None:
+    def receive(self, message: Message, retained: bool = False) -> Text | None:
         """Returns a line for a log if the message is news."""
-        if not self._fleet.take(message, time.monotonic()):
+        if not self._fleet.hear(message, retained):
             return None
         if isinstance(message, Telemetry) and message.rms_g:
             self._levels_g[message.owner].append(max(message.rms_g))
@@ -53,19 +52,18 @@ class TerminalView:
         return None
 
     def render(self) -> Group:
-        table = new_table("asset", "state", "fault", "RMS g", "trend", "health", "left", "why")
+        table = new_table("asset", "state", "what to do", "RMS g", "trend", "health", "left")
         assets = self._fleet.by_urgency()
         for asset in assets:
-            levels = self._levels_g[asset.name]
+            levels, life = self._levels_g[asset.name], asset.current_life
             table.add_row(
                 plain(asset.name),
                 state_text(asset.condition),
-                plain(asset.fault and fault_phrase(asset.fault)),
-                f"{levels[-1]:.3f}" if levels else "",
+                plain(asset.fault and (advice_phrase(asset.fault, life) or asset.fault.reason)),
+                f"{levels[-1]:.3f}" if levels and asset.current_telemetry else "",
                 _trend(levels),
-                plain(asset.life and asset.life.health),
-                remaining_phrase(asset.life),
-                plain(asset.fault and why_phrase(asset.fault)),
+                plain(life and life.health),
+                remaining_phrase(life),
             )
         return Group(table if assets else Text("waiting for a device"), Text(), *self._events)
 
@@ -80,8 +78,9 @@ def follow(client: BrokerClient, keep_going: Callable[[], bool]) -> None:
     view, output, redraw_at = TerminalView(), console(), 0.0
     with Live(view.render(), console=output, auto_refresh=False) as live:
         while keep_going():
-            for message in filter(None, map(Incoming.parsed, client.messages(_REDRAW_S))):
-                line = view.receive(message)
+            for incoming in client.messages(_REDRAW_S):
+                message = incoming.parsed()
+                line = message and view.receive(message, incoming.retained)
                 if line and not output.is_terminal:
                     output.print(line, soft_wrap=True)
             if output.is_terminal and time.monotonic() > redraw_at:
@@ -93,10 +92,12 @@ def follow(client: BrokerClient, keep_going: Callable[[], bool]) -> None:
 
 
 def _line(verdict: Fault | Event) -> Text:
+    advice, why = advice_phrase(verdict), why_phrase(verdict)
+    words = [fault_phrase(verdict), "" if why in advice else why, advice]
     return Text.assemble(
         plain(f"{verdict.time:%H:%M:%S} {verdict.owner} "),
         state_text(verdict.state),
-        plain(f" {fault_phrase(verdict)}  {why_phrase(verdict)}".rstrip()),
+        plain(f" {'  '.join(filter(None, words))}".rstrip()),
     )
 
 

@@ -9,9 +9,9 @@ from paho.mqtt.client import MQTTMessage
 from pydantic_core import to_json
 
 from agent.messages.asset import STATE_CODES, VALID_S
+from gearwatch.fleet.session import Role, Session, Will
 from gearwatch.gateway.board import Change
 from gearwatch.gateway.output import Context, Output
-from gearwatch.gateway.session import Role, Session, Will
 from gearwatch.gateway.tags import TAGS, Reading
 
 _LONGEST_STATE = 255

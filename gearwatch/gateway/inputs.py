@@ -10,9 +10,9 @@ from typing import Any, Protocol
 
 from agent.messages.base import rfc3339
 from firmware_bridge.errors import SourceError
+from gearwatch.fleet.session import Role, Session, Will
 from gearwatch.gateway.config import InputSettings
 from gearwatch.gateway.output import Context, Output
-from gearwatch.gateway.session import Role, Session, Will
 
 _log = logging.getLogger(__name__)
 

@@ -10,11 +10,11 @@ from apprise import Apprise, AppriseAsset, NotifyFormat, NotifyType
 from agent.messages.asset import Event, Telemetry
 from agent.messages.base import new_id
 from firmware_bridge.errors import InputError
+from gearwatch.fleet.session import TICK_S
 from gearwatch.gateway.board import Change
 from gearwatch.gateway.config import NotifySettings, read_secret
 from gearwatch.gateway.news import News, Newsroom, summary
 from gearwatch.gateway.output import Context, Output
-from gearwatch.gateway.session import TICK_S
 
 _log = logging.getLogger(__name__)
 

@@ -13,11 +13,11 @@ from paho.mqtt.client import MQTTMessage
 from agent.delivery.connection import Incoming
 from agent.messages.asset import Event, Fault, Life, Telemetry
 from agent.messages.device import Status
+from gearwatch.fleet.session import TICK_S, Role, Session
 from gearwatch.gateway.board import Board
 from gearwatch.gateway.config import GatewayConfig
 from gearwatch.gateway.inputs import Inputs
 from gearwatch.gateway.output import Context, Output
-from gearwatch.gateway.session import TICK_S, Role, Session
 from gearwatch.gateway.store import Store
 
 OUTPUTS = {

@@ -10,9 +10,9 @@ from pydantic import BaseModel, StrictBool, ValidationError
 
 from agent.messages.asset import Event, Telemetry
 from agent.messages.base import new_id
+from gearwatch.fleet.session import Role, Session, Will
 from gearwatch.gateway.board import Change
 from gearwatch.gateway.output import Context, Output
-from gearwatch.gateway.session import Role, Session, Will
 from gearwatch.gateway.sparkplug_payload import BD_SEQ, REBIRTH, asks_for_rebirth, encode
 from gearwatch.gateway.tags import Reading, Values, level_values, verdict_values
 

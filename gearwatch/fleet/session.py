@@ -1,10 +1,12 @@
-"""An MQTT connection that is kept for ever, on the gateway's event loop.
+"""An MQTT connection that is kept for ever, on a subscriber's event loop.
 
-The agent's link sends its own messages from an outbox, at QoS 1. The gateway needs other things:
-QoS 0, a will that changes with each connection, and a session that outlives the process.
+The agent's link sends its own messages from an outbox, at QoS 1. The gateway and the dashboard
+need other things: QoS 0, a will that changes with each connection, and a session that outlives the
+process.
 """
 
 import asyncio
+import errno
 import logging
 import socket
 import time
@@ -18,6 +20,7 @@ from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode, MQTTProtocolVersi
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
+from paho.mqtt.subscribeoptions import SubscribeOptions
 
 from agent.delivery.connection import ProtocolRefusedError
 from agent.delivery.settings import MqttSettings
@@ -53,15 +56,18 @@ class Role:
     will: Callable[[], Will | None] = lambda: None
     """Called for each CONNECT."""
     persistent: bool = False
-    """The broker keeps messages while the gateway is away, and until `acknowledge`."""
+    """The broker keeps messages while the subscriber is away, and until `acknowledge`."""
     busy: bool = False
     """A stream at QoS 0 gains nothing from MQTT 5 or from receipts, and both are slow in paho."""
+    news_only: tuple[str, ...] = ()
+    """Those filters whose retained messages are not wanted. Only MQTT 5 can say so."""
 
 
 class Session:
     def __init__(self, settings: MqttSettings, role: Role, tick_s: float = TICK_S) -> None:
         """Raises InputError for unusable secrets."""
         self.ready = False
+        self.problem = ""
         self._settings, self._role = settings, role
         self._tick_s = min(tick_s, settings.keepalive_s / 4)
         self._password, self._tls = settings.password(), settings.tls_context()
@@ -72,7 +78,8 @@ class Session:
         self._packets = 0
         self._is_corked = False
         self._unacknowledged: list[int] = []
-        self._problem = ""
+        self._subscribing: int | None = None
+        self._further_topics: set[str] = set()
 
     async def run(self) -> None:
         delay_s = _RETRY_S[0]
@@ -86,6 +93,10 @@ class Session:
                 at_once = self.ready and time.monotonic() - started_at < _RETRY_S[1]
                 hint = " If this repeats, check the broker's ACL." if at_once else ""
                 self._report(f"no connection to {self._settings.url}: {error}{hint}")
+                # A broker that restarts without its sessions passes a device's backlog only to
+                # those who are back before the device is, and knocking at a closed port is cheap.
+                if self._role.persistent and error.errno == errno.ECONNREFUSED:
+                    delay_s = _RETRY_S[0]
             finally:
                 self.hang_up()
             if time.monotonic() - started_at > _RETRY_S[1]:
@@ -101,6 +112,15 @@ class Session:
             self._cork(True)
             asyncio.get_running_loop().call_soon(self._cork, False)
         return not self._client.publish(topic, payload, qos, retain).rc
+
+    def also_subscribe(self, topics: set[str]) -> None:
+        """Make these the only subscriptions beside the role's."""
+        if self._client and self.ready:
+            for topic in self._further_topics - topics:
+                self._client.unsubscribe(topic)
+            for topic in topics - self._further_topics:
+                self._client.subscribe(topic, 1)
+            self._further_topics = topics
 
     def acknowledge(self) -> None:
         """Let the broker forget the messages that have come so far."""
@@ -142,8 +162,9 @@ class Session:
 
     async def _serve(self, version: MQTTProtocolVersion) -> None:
         client = await self._connect(version, self._role)
+        self._further_topics = set()
         if self._role.subscriptions:
-            client.subscribe(list(self._role.subscriptions))
+            _, self._subscribing = client.subscribe(_filters(self._role, version))
         else:
             self._become_ready()
         while self._client is client:
@@ -202,21 +223,24 @@ class Session:
         return before != self._packets
 
     def _become_ready(self) -> None:
-        if self._problem:
+        if self.problem:
             _log.info("%s is connected to %s", self._role.client_id, self._settings.url)
-        self.ready, self._problem = True, ""
+        self.ready, self.problem = True, ""
         self._role.on_change(True)
 
     def _report(self, problem: str) -> None:
-        if problem != self._problem:
+        if problem != self.problem:
             _log.warning("%s: %s", self._role.client_id, problem)
-        self._problem = problem
+        self.problem = problem
 
     def _connected(self, _c: Any, _u: Any, _f: Any, reason: ReasonCode, _p: Any) -> None:
         self._answer = reason
 
-    def _subscribed(self, _c: Any, _u: Any, _m: int, reasons: list[ReasonCode], _p: Any) -> None:
+    def _subscribed(self, _c: Any, _u: Any, mid: int, reasons: list[ReasonCode], _p: Any) -> None:
         self._packets += 1
+        if mid != self._subscribing:
+            return
+        self._subscribing = None
         self._become_ready()
         for (topic, _), reason in zip(self._role.subscriptions, reasons, strict=False):
             if reason.is_failure:
@@ -233,6 +257,16 @@ class Session:
             self._role.on_message(message)
         if self._role.persistent and message.qos:
             self._unacknowledged.append(message.mid)
+
+
+def _filters(role: Role, version: MQTTProtocolVersion) -> list[tuple[str, Any]]:
+    if version != _V5:
+        return list(role.subscriptions)
+    handling = dict.fromkeys(role.news_only, SubscribeOptions.RETAIN_DO_NOT_SEND)
+    return [
+        (topic, SubscribeOptions(qos, retainHandling=handling.get(topic, 0)))
+        for topic, qos in role.subscriptions
+    ]
 
 
 def _wishes(role: Role) -> dict[str, Any]:
