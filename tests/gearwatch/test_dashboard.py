@@ -8,8 +8,9 @@ import soundfile
 
 from firmware_bridge.errors import InputError
 from firmware_bridge.tables.table import read_table
-from gearwatch.dashboard.history import EVENTS_KEPT, SPANS, History
+from gearwatch.dashboard.history import EVENTS_KEPT, History
 from gearwatch.dashboard.labels import Labels
+from gearwatch.dashboard.trends import SPANS
 from tests.dashboards import Dashboard, capture_at, publish
 from tests.machines import RATE_HZ, noise, simulated
 from tests.processes import AgentProcess, free_port
