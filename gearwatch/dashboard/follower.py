@@ -23,12 +23,14 @@ from gearwatch.dashboard.captures import Captures
 from gearwatch.dashboard.history import History
 from gearwatch.dashboard.readings import Readings
 from gearwatch.dashboard.timeline import action_of
-from gearwatch.fleet.session import TICK_S, Role, Session
+from gearwatch.fleet.session import Role, Session
 from gearwatch.fleet.state import MOST_ASSETS, FleetState
 
 _log = logging.getLogger(__name__)
 
 _COMMIT_EVERY_S = 5.0
+# Pages refresh every 2 s, and large batches cost less than small ones.
+_TICK_S = 0.1
 # A broker bounds the queue of each session, so events share theirs with nothing that is frequent.
 # Status comes first, so that a dead device's retained verdict is never taken as good.
 _FEEDS: dict[str, tuple[type[Message], ...]] = {
@@ -76,7 +78,7 @@ class Follower:
                 # are missing here are asked for one by one.
                 news_only=(Waveform.topics(),),
             )
-            self._feeds[feed] = Session(mqtt, role)
+            self._feeds[feed] = Session(mqtt, role, _TICK_S)
         for topic, payload in self.history.latest():
             if message := Incoming(topic, payload, retained=True).parsed():
                 self.fleet.take(message, heard_at=-math.inf)
@@ -119,7 +121,7 @@ class Follower:
     async def _run(self) -> None:
         tasks = [asyncio.create_task(feed.run()) for feed in self._feeds.values()]
         while not self._stop.is_set():
-            await asyncio.sleep(TICK_S)
+            await asyncio.sleep(_TICK_S)
             self._work()
             for task in tasks:
                 if task.done():
