@@ -7,14 +7,12 @@ import numpy as np
 from pydantic import Field, PositiveFloat
 
 from agent.captures.machine import fault_frequencies, machine_of
-from agent.messages.asset import MAX_CAPTURE_BYTES, CaptureCause, Verdict
+from agent.messages.asset import MAX_CAPTURE_BYTES, NOT_RUNNING_STATES, CaptureCause, Verdict
 from agent.messages.base import new_id
 from agent.settings import AssetSettings
 from firmware_bridge.samples import Block, Floats
 from firmware_bridge.settings import Settings
 from firmware_bridge.tables.writing import geometry_cells
-
-_NOT_RUNNING = ("stopped", "sensor_fault")
 
 
 class CaptureSettings(Settings):
@@ -109,7 +107,7 @@ class AssetCaptures:
         step_s = max(0.0, self.recorder.stream_s - self._seen_to_s)
         self._seen_to_s = self.recorder.stream_s
         self._routine_due_in_s -= step_s
-        self._running_s = 0.0 if verdict.state in _NOT_RUNNING else self._running_s + step_s
+        self._running_s = 0.0 if verdict.state in NOT_RUNNING_STATES else self._running_s + step_s
         if not verdict.findings:
             self.standing = {}
         now = {"state": verdict.state, "fault": verdict.fault}
@@ -128,7 +126,7 @@ class AssetCaptures:
     ) -> str:
         """Returns the capture's id."""
         asset = self._asset
-        if verdict.state not in _NOT_RUNNING:  # else it is nothing to compare with
+        if verdict.state not in NOT_RUNNING_STATES:  # else it is nothing to compare with
             self._routine_due_in_s = self._routine_every_s or 0.0
         cause = CaptureCause(
             id=new_id(),

@@ -2,14 +2,21 @@
 
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
-from agent.messages.asset import Capture
+from agent.messages.asset import SOUND_STATES, Capture
 from agent.stored_formats import read_json, write_json
 from firmware_bridge.atomic_file import write_atomically
 from firmware_bridge.errors import InputError
 
 FORMAT_VERSION = 1
 _DESCRIPTION_BYTES = 4096
+
+
+class _Kind(NamedTuple):
+    owner: str = ""
+    is_routine: bool = False
+    is_sound: bool = False
 
 
 class CaptureStore:
@@ -20,7 +27,7 @@ class CaptureStore:
         self._limit_bytes = limit_mb * 1e6
         self._files: dict[str, tuple[Path, int]] = {}
         self._number = 0
-        self._routine: dict[str, bool] = {}
+        self._kinds: dict[str, _Kind] = {}
         for wav in sorted(folder.glob(f"{'[0-9]' * 9}-*.wav")):
             self._number, identifier = int(wav.stem[:9]), wav.stem[10:]
             self._files[identifier] = wav, wav.stat().st_size + _DESCRIPTION_BYTES
@@ -61,20 +68,22 @@ class CaptureStore:
         raise InputError(f"capture {identifier} is not in the store; the oldest make room")
 
     def _next_to_go(self) -> str:
-        """Routine captures come for ever, so they push out others only up to half of the room."""
-        self._routine = {one: self._is_routine(one) for one in self._files}
-        routine = [one for one in self._files if self._routine[one]]
-        has_its_half = sum(self._files[one][1] for one in routine) >= self._limit_bytes / 2
-        others = (one for one in self._files if not self._routine[one])
-        return routine[0] if has_its_half else next(others, next(iter(self._files)))
+        """Routine captures come for ever, so they push out others only up to half of the room.
 
-    def _is_routine(self, identifier: str) -> bool:
-        if identifier in self._routine:
-            return self._routine[identifier]
+        Each asset's latest sound one goes last, since it is what a fault is compared with.
+        """
+        kinds = self._kinds = {one: self._kinds.get(one) or self._kind(one) for one in self._files}
+        spared = set({kind.owner: one for one, kind in kinds.items() if kind.is_sound}.values())
+        routine_bytes = sum(self._files[one][1] for one, kind in kinds.items() if kind.is_routine)
+        has_its_half = routine_bytes >= self._limit_bytes / 2
+        return min(kinds, key=lambda one: (one in spared, kinds[one].is_routine != has_its_half))
+
+    def _kind(self, identifier: str) -> _Kind:
         try:
-            return bool(self.capture(identifier).routine)
+            capture = self.capture(identifier)
         except InputError:
-            return False
+            return _Kind()
+        return _Kind(capture.owner, bool(capture.routine), capture.state in SOUND_STATES)
 
     def capture(self, identifier: str) -> Capture:
         """Raises InputError."""

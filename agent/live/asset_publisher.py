@@ -84,7 +84,7 @@ class AssetPublisher:
             seq=self._outbox.count(f"seq {self._owner['asset']}"),
             state=verdict.state,
             start_s=window.block.start_s,
-            rpm=window.rpm,
+            rpm=verdict.rpm,
             load_pct=window.point.load_pct,
             band_edges_hz=[int(hz) if hz >= 10 else round(hz, 2) for hz in window.levels.edges_hz],
             bands_db=window.levels.bands_db.astype(np.float64).round(1).tolist(),

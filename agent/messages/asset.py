@@ -18,6 +18,8 @@ STATE_CODES: dict[State, int] = {
     "sensor_fault": 6,
 }
 """For PLCs. None of them is zero, so that a blank register reads as no state."""
+SOUND_STATES = ("healthy", "learning")
+NOT_RUNNING_STATES = ("stopped", "sensor_fault")
 
 REPEAT_S = 10.0
 VALID_S = 3 * REPEAT_S

@@ -84,7 +84,7 @@ class Sheet:
         text.writelines(f"{line}\n" for line in self.title_lines)
         rows = [self.header, *(cells for _, cells in self.records)]
         csv.writer(text, delimiter=self.separator, lineterminator="\n").writerows(
-            [*map(_guarded, row), *[""] * (len(self.header) - len(row))] for row in rows
+            [*map(guarded, row), *[""] * (len(self.header) - len(row))] for row in rows
         )
         # Excel takes a file for UTF-8 only if it starts with a byte-order mark.
         content = text.getvalue()
@@ -111,7 +111,7 @@ def _find_header(lines: list[str], path: Path) -> tuple[int, str]:
     raise InputError(f"{path} has no 'file' column; a data-set table lists a recording per row")
 
 
-def _guarded(cell: str) -> str:
+def guarded(cell: str) -> str:
     """A spreadsheet would run a formula, but shows what follows an apostrophe as text."""
     is_formula = _FORMULA_START.match(cell) and not _SIGNED_NUMBER.fullmatch(cell)
     return f"'{cell}" if is_formula else cell

@@ -10,7 +10,7 @@ import numpy as np
 from flask import Response, abort, request, send_file
 from werkzeug.utils import secure_filename
 
-from agent.messages.asset import Capture
+from agent.messages.asset import NOT_RUNNING_STATES, SOUND_STATES, Capture
 from firmware_bridge.errors import InputError
 from firmware_bridge.machine.faults import HEALTHY, UNKNOWN
 from firmware_bridge.recordings.recording import Excerpt, open_recording
@@ -46,7 +46,7 @@ class CaptureViews:
             baseline = self._baseline(capture, others)
             neighbours = self._neighbours(capture)
         usual = baseline.id if baseline and capture.findings else "none"
-        compare, troubles = request.args.get("compare", usual), []
+        compare, troubles = request.args.get("compare", usual), list[str]()
         marks = Marks(capture.fault_frequencies, capture.findings, request.args.get("part"))
         bench = Workbench(signal, marks, in_orders=_in_orders() and bool(capture.rpm))
         url = f"samples?{urlencode({'id': capture.id, 'channel': channel})}"
@@ -92,7 +92,7 @@ class CaptureViews:
         with self._follower.lock:
             name = known_asset(self._follower).name
             listed = self._follower.captures.of(name)
-        running = [one for one in listed[::-1] if one.state not in ("stopped", "sensor_fault")]
+        running = [one for one in listed[::-1] if one.state not in NOT_RUNNING_STATES]
         if not running:
             abort(404, "It has no capture of the running machine yet.")
         picks = np.unique(np.linspace(0, len(running) - 1, _MOST_RIDGES).round().astype(int))
@@ -142,7 +142,7 @@ class CaptureViews:
     def _baseline(self, capture: Capture, others: list[Listed]) -> Listed | None:
         """The first sound one since the device last learned the machine, or the last before."""
         since_s = self._follower.readings.baselines(capture.owner)["since_s"]
-        sound = [one for one in others if one.is_sound]
+        sound = [one for one in others if one.state in SOUND_STATES]
         earlier = [one for one in sound if one.unix_s < capture.time.timestamp()]
         learned = [one for one in earlier[::-1] if one.unix_s >= since_s]
         return next(iter([*learned, *earlier, *sound]), None)
@@ -150,7 +150,7 @@ class CaptureViews:
     def _neighbours(self, capture: Capture) -> dict[str, Listed]:
         """The latest capture of each other asset of its device, which is often a like machine."""
         follower = self._follower
-        names = [n for n, a in follower.fleet.assets.items() if a.device.name == capture.device]
+        names = [asset.name for asset in follower.fleet.assets_of(capture.device)]
         return {n: one for n in names if n != capture.owner for one in follower.captures.of(n)[:1]}
 
     def _labelling(self, capture: Capture, wav: Path) -> Json:

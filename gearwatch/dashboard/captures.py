@@ -20,10 +20,6 @@ class Listed(NamedTuple):
     state: str
     what: str
 
-    @property
-    def is_sound(self) -> bool:
-        return self.state in ("healthy", "learning")
-
 
 class Captures:
     def __init__(self, folder: Path, limit_mb: float) -> None:

@@ -1,18 +1,19 @@
 """The fleet's report over a period, and its events and trends as CSV."""
 
-import tempfile
+import csv
+import io
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, datetime, timedelta
-from pathlib import Path
+from itertools import chain
 from typing import NamedTuple
 
 from flask import Response, abort, request
 from werkzeug.utils import secure_filename
 
 from agent.messages.asset import MachineShaft
-from firmware_bridge.tables.sheet import Sheet
+from firmware_bridge.tables.sheet import guarded
 from gearwatch.dashboard.follower import Follower
 from gearwatch.dashboard.timeline import Entry, timeline
 from gearwatch.dashboard.trends import SPANS, Span
@@ -168,13 +169,16 @@ def _iso(unix_s: float) -> str:
     return datetime.fromtimestamp(unix_s).astimezone().isoformat(timespec="seconds")
 
 
-def _csv(subject: str, header: list[str], rows: Iterable[list[object]]) -> Response:
-    """Written as the data-set tables are, so that a spreadsheet runs no cell as a formula."""
-    records = [(0, ["" if cell is None else str(cell) for cell in row]) for row in rows]
-    with tempfile.TemporaryDirectory() as folder:
-        sheet = Sheet(Path(folder, "export.csv"), header=header, records=records)
-        sheet.save()
-        content = sheet.path.read_bytes()
+def _csv(subject: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> Response:
+    """Streamed, since a fleet's year is large. A spreadsheet runs none of its cells."""
+
+    def lines() -> Iterator[str]:
+        yield "\ufeff"  # Excel takes a file for UTF-8 only if it starts with this
+        for row in chain([header], rows):
+            line = io.StringIO()
+            csv.writer(line).writerow("" if cell is None else guarded(str(cell)) for cell in row)
+            yield line.getvalue()
+
     name = secure_filename(f"{request.args.get('name', 'fleet')}_{subject}.csv")
     disposition = {"Content-Disposition": f'attachment; filename="{name}"'}
-    return Response(content, headers=disposition, mimetype="text/csv")
+    return Response(lines(), headers=disposition, mimetype="text/csv")

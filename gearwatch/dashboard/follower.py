@@ -192,9 +192,11 @@ class Follower:
             self.readings.take_life(owner, message)
         elif isinstance(message, Step):
             self.steps[owner], self._commit_at = message, 0.0
-            for name in (f"{owner}/{asset}" for asset in message.assets or ()):
-                if name in self.fleet.assets and (action := action_of(message)):
-                    history.add_remark(name, action)
+            if action := action_of(message):
+                # A step that names no assets, as a config's does, is about all of its device's.
+                for asset in self.fleet.assets_of(owner):
+                    if not message.assets or asset.name.partition("/")[2] in message.assets:
+                        history.add_remark(asset.name, action)
 
     def _note_failure(self, subject: str, error: Exception) -> None:
         problem = f"Cannot store the {subject}: {error}"

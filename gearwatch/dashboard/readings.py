@@ -4,14 +4,14 @@ from itertools import islice
 from typing import TypedDict
 
 from agent.messages.advice import duration_in_words
-from agent.messages.asset import REPEAT_S, Life, Telemetry
+from agent.messages.asset import REPEAT_S, SOUND_STATES, Life, Telemetry
 from gearwatch.dashboard.history import History, Remark
 
 LEVELS = {
     "Acceleration": "g RMS",
     "Velocity": "mm/s RMS",
     "Kurtosis": "3 is noise",
-    "Speed": "rpm",
+    "Speed": "rpm, stated or measured",
 }
 """The values of the series `levels`, with their units."""
 
@@ -88,7 +88,7 @@ class Readings:
     def _take_indicators(self, owner: str, telemetry: Telemetry, unix_s: float) -> None:
         baselines = self.baselines(owner)
         means, before = baselines["means"], dict(baselines["means"])
-        is_sound = telemetry.state in ("healthy", "learning") and unix_s >= baselines["since_s"]
+        is_sound = telemetry.state in SOUND_STATES and unix_s >= baselines["since_s"]
         values = (
             (series_of(component, indicator), value)
             for component, own in telemetry.indicators.items()

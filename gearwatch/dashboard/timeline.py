@@ -1,11 +1,12 @@
 """An asset's events, what people did, and what is missing, in one list."""
 
 import heapq
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from agent.messages.advice import duration_in_words
 from agent.messages.asset import Event, Fault, Headline
 from agent.messages.device import Step
+from agent.messages.orders import ConfigAction
 from gearwatch.dashboard.history import EVENTS_KEPT, History, Remark
 from gearwatch.fleet.phrases import advice_phrase, why_phrase
 
@@ -17,7 +18,6 @@ _DEEDS = {
     "repaired": "A repair was marked",
     "rollback": "The model was rolled back",
 }
-_MODEL_STEPS = {"active": "went into use", "rolled_back": "failed, and was rolled back"}
 _NO_EVENT = "Its event has not arrived, so this is from the latest state. Others may be missing."
 
 
@@ -38,12 +38,19 @@ def deed_in_words(action: str, mute_s: float | None) -> str:
 
 def action_of(step: Step) -> Remark | None:
     """None for the steps on the way, and for an order that changed nothing."""
+    unix_s, is_config = step.time.timestamp(), step.action in get_args(ConfigAction)
+    if step.step == "rolled_back":
+        text = f"A new {'config' if is_config else 'model'} failed, and was rolled back"
+        return Remark("action", step.id, unix_s, text, step.reason)
+    if is_config:
+        changes = step.action != "preview" and "; ".join(step.changes or ())
+        text = "The device's config was changed"
+        return Remark("action", step.id, unix_s, text, changes) if changes else None
+    if step.step == "active":
+        return Remark("action", step.id, unix_s, f"The model {step.model} went into use")
     if step.step == "done" and step.action:
         text = deed_in_words(step.action, step.mute_s)
-        return Remark("action", step.order, step.time.timestamp(), text, step.note)
-    if step.step in _MODEL_STEPS:
-        text = f"{step.model or 'A new model'} {_MODEL_STEPS[step.step]}"
-        return Remark("action", step.id, step.time.timestamp(), text, step.reason)
+        return Remark("action", step.order, unix_s, text, step.note)
     return None
 
 
@@ -67,6 +74,8 @@ def timeline(
             entries.append(Entry(unix_s, "hole", text))
     remarks = [Entry(r.unix_s, r.kind, f"{r.text}.", r.note or "") for r in history.remarks(name)]
     if len(events) == count:
+        older = "are no longer kept" if count == EVENTS_KEPT else "are in the CSV file"
+        entries.append(Entry(entries[-1].unix_s, "hole", f"Any older events {older}."))
         remarks = [remark for remark in remarks if remark.unix_s >= entries[-1].unix_s]
     return list(heapq.merge(entries, remarks, key=lambda entry: -entry.unix_s))
 

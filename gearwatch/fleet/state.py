@@ -157,5 +157,8 @@ class FleetState:
         for asset in self.assets.values():
             asset.heard_at = -math.inf
 
+    def assets_of(self, device: str) -> list[Asset]:
+        return [asset for asset in self.assets.values() if asset.device.name == device]
+
     def by_urgency(self) -> list[Asset]:
         return sorted(self.assets.values(), key=lambda asset: asset.urgency)

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from agent.messages.asset import MachineShaft, Verdict
 
-_ROW_PX, _COLUMN_PX, _TOP_PX = 104, 92, 50
+_ROW_PX, _COLUMN_PX, _TOP_PX = 104, 100, 50
+_MARGIN_PX = 16  # for the label of a gear in the last column
 _LONGEST_LABEL = 14
 
 
@@ -45,9 +46,9 @@ def part_state(verdict: Verdict | None, component: str) -> str:
         return "alarm" if "alarm" in severities else "warning"
     if any(other.component == component for f in verdict.findings for other in f.alternatives):
         return "suspect"
-    # A finding that names no part may come from any of them.
     is_judged = verdict.state in ("healthy", "learning", "warning", "alarm") and verdict.rpm
-    if not is_judged or any(finding.component is None for finding in verdict.findings):
+    # Until some finding names a part, the cause may lie in any of them.
+    if not is_judged or (verdict.findings and not any(f.component for f in verdict.findings)):
         return "unchecked"
     skipped = (n.summary for n in verdict.notices if n.kind in ("turns", "bandwidth"))
     names = {word for summary in skipped for word in summary.replace(",", " ").split()}
@@ -61,7 +62,7 @@ def picture_of(machine: list[MachineShaft], verdict: Verdict | None) -> Picture:
     left = max([1, *(len(shaft.bearings[::2]) for shaft in machine)])
     right = max((len(shaft.bearings[1::2]) for shaft in machine), default=0)
     middle = max((max(own) + 1 for own in columns.values()), default=1)
-    picture = Picture((left + middle + right) * _COLUMN_PX, len(machine) * _ROW_PX)
+    picture = Picture((left + middle + right) * _COLUMN_PX + _MARGIN_PX, len(machine) * _ROW_PX)
 
     def place(kind: str, component: str, label: str, column: float, row: float) -> None:
         short = label if len(label) <= _LONGEST_LABEL else f"{label[: _LONGEST_LABEL - 1]}…"

@@ -6,11 +6,13 @@ from agent.messages.advice import part_in_words
 from agent.messages.asset import FaultFrequency
 from agent.messages.findings import FamilyEvidence, Finding
 from firmware_bridge.machine.faults import FAULTS
-from gearwatch.pages.plot import ALARM, MUTED, Json, as_text, line
+from gearwatch.pages.plot import MUTED, Json, as_text, line
 
 # Neighbours get different heights, so that their labels cannot overprint.
 _LABEL_HEIGHTS = (0.96, 0.89, 0.82, 0.75)
-_CITED_HEIGHT = 0.7
+_CITED_HEIGHT = 0.78
+# Pale, so that the peak under it still shows.
+_CITED = "rgba(179, 38, 30, 0.55)"
 
 
 def distinct(frequencies: list[FaultFrequency]) -> list[FaultFrequency]:
@@ -62,7 +64,7 @@ class Marks:
         for finding in cited:
             if places := [hz / unit_hz for hz in cited_hz(finding)]:
                 name = f"cited: {finding.fault.replace('_', ' ').replace('unknown', 'not named')}"
-                style = {"line": {"color": ALARM, "width": 1, "dash": "dash"}}
+                style = {"line": {"color": _CITED, "width": 1, "dash": "dash"}}
                 traces.append(_mark(places, "", name, _CITED_HEIGHT) | style)
         return traces
 

@@ -28,10 +28,11 @@ from gearwatch.pages.spectra import Band, Lines, Signal
 MOST_POINTS = 150_000
 _VELOCITY_BAND_HZ = (5.0, 1000.0)
 _HEIGHT_PX = 340
-_COMPARED = "#e69f00"
+_COMPARED = "rgba(230, 145, 0, 0.55)"
 # The marks' labels need the top of a plot.
 _HEADROOM = 1.45
 _ROOM_BESIDE = 1.1
+_PLAIN_DIGITS = {"exponentformat": "none", "minorloglabels": "complete"}
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ class Workbench:
             lambda signal: signal.acceleration,
             self.signal.sample_rate_hz / 2,
             self._marks(("mesh",), self.marks.in_envelope(False), harmonics=3),
-            titled("g RMS", type="log", exponentformat="power", range=[low - 0.5, high + 0.7]),
+            titled("g RMS", type="log", range=[low - 0.5, high + 0.7], **_PLAIN_DIGITS),
             bands,
         )
 
@@ -79,7 +80,7 @@ class Workbench:
         return self._plot(
             "Envelope spectrum",
             f"Of {band_hz[0]:.0f} to {band_hz[1]:.0f} Hz. The tallest line is {rms_g:.3g} g RMS at "
-            f"{tallest_hz:.1f} Hz, a modulation of {100 * depth:.0f} %.",
+            f"{tallest_hz:.1f} Hz, a modulation of {100 * depth:.0f}\u00a0%.",
             lambda signal: own if signal is self.signal else signal.envelope(band_hz)[0],
             top_hz,
             self._marks(("bearing", "gear"), cited, harmonics=1),

@@ -10,7 +10,7 @@ from gearwatch.pages.plot import Json, unpacked
 
 _TICKS = 6
 _DAY_S = 86_400
-_TIME_STEPS_S = (120, 300, 1800, 7200, 21_600, _DAY_S, 7 * _DAY_S, 30 * _DAY_S, 91 * _DAY_S)
+_TIME_STEPS_S = (60, 120, 300, 1800, 7200, 21_600, _DAY_S, 7 * _DAY_S, 30 * _DAY_S, 91 * _DAY_S)
 
 
 class Axis:
@@ -76,9 +76,12 @@ class Axis:
         if self._kind == "log" and high - low >= 2:
             places = _multiples(math.ceil((high - low) / _TICKS), low, high)
             return places, [f"{10.0**at:g}" for at in places]
-        values = (
-            _round_values(10**low, 10**high) if self._kind == "log" else _round_values(low, high)
-        )
+        if self._kind != "log":
+            values = _round_values(low, high)
+        elif high - low >= 0.8:
+            values = [n * 10.0**at for at in _multiples(1, low - 1, high) for n in (1, 2, 5)]
+        else:
+            values = _round_values(10**low, 10**high)
         return self._numbers(values), [f"{value + 0.0:g}" for value in values]
 
 
