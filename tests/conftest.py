@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 from types import SimpleNamespace
 
@@ -98,21 +99,36 @@ def key(tmp_path):
     return generate_keys(tmp_path / "plant")[0]
 
 
-@pytest.fixture
-def page():
-    """Headless Chromium. A script error, or a request beyond loopback, fails the test."""
+@pytest.fixture(scope="module")
+def browser():
+    """Headless Chromium. Its driver holds this thread's event loop, so it ends with each module."""
     api, program = pytest.importorskip("playwright.sync_api"), shutil.which("chromium")
     if program is None:
         pytest.skip("Chromium is not installed")
-    errors, urls = [], []
     api.expect.set_options(timeout=1000 * PATIENCE_S)
     with api.sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program, args=["--disable-gpu"])
-        opened = browser.new_page()
-        opened.set_default_timeout(1000 * PATIENCE_S)
-        opened.on("pageerror", lambda error: errors.append(str(error)))
-        opened.on("request", lambda request: urls.append(request.url))
-        yield opened
-        browser.close()
+        yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu"])
+
+
+@pytest.fixture
+def new_page(browser):
+    """Takes Playwright's options. A script error, or a request beyond loopback, fails the test."""
+    pages, errors, urls = [], [], []
+
+    def opened(**options):
+        pages.append(page := browser.new_page(**options))
+        page.set_default_timeout(1000 * PATIENCE_S)
+        page.on("pageerror", lambda error: errors.append(str(error)))
+        page.on("request", lambda request: urls.append(request.url))
+        return page
+
+    yield opened
+    for page in pages:
+        page.close()
     assert not errors
-    assert all(url.startswith(("http://127.0.0.1:", "file:", "data:", "blob:")) for url in urls)
+    assert all(re.match(r"https?://127\.0\.0\.1:|file:|data:|blob:", url) for url in urls)
+
+
+@pytest.fixture
+def page(new_page):
+    return new_page()

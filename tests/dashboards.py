@@ -1,15 +1,27 @@
 """A real dashboard process, and messages for it from devices that do not exist."""
 
+import csv
+import io
 import json
+import select
+import socket
 import subprocess
 import sys
+import threading
+import time
+from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime, timedelta, timezone
 from http.client import HTTPConnection
 from types import SimpleNamespace
+from unittest.mock import Mock
 from urllib.parse import urlencode, urlsplit
 
+import numpy as np
 import pytest
 
+from agent.captures.recorder import AssetCaptures, CaptureSettings
+from agent.captures.sender import CaptureSender
 from agent.messages.asset import Capture
 from tests.processes import PATIENCE_S, wait_for
 
@@ -22,15 +34,26 @@ class Dashboard:
         words = ["dashboard", "--broker", url, "--data-dir", self.folder, "--port", 0, *options]
         self.command = [sys.executable, "-m", "gearwatch", *map(str, words)]
 
-    def __enter__(self):
+    def start(self):
         self.process = subprocess.Popen(self.command, stdout=subprocess.PIPE, text=True)
         self.address = self.process.stdout.readline().split()[-1]
         return self
 
-    def __exit__(self, *_):
+    def stop(self):
         self.process.terminate()
         self.process.communicate(timeout=PATIENCE_S)
         assert self.process.returncode == 0
+
+    __enter__ = start
+
+    def __exit__(self, *_):
+        self.stop()
+
+    def await_broker(self):
+        wait_for(lambda: "Nothing here is current" not in self.ask("/").text, "the broker")
+
+    def table_at(self, path):
+        return list(csv.DictReader(io.StringIO(self.ask(path).text.removeprefix("\ufeff"))))
 
     def ask(self, path, form=None, **headers):
         connection = HTTPConnection(urlsplit(self.address).netloc, timeout=PATIENCE_S)
@@ -52,6 +75,43 @@ class Dashboard:
         return wait_for(lambda: text in (page := self.ask(path).text) and page, f"{text} on {path}")
 
 
+class Gate:
+    """A relay to a port on loopback, that can be shut. With `tls`, it is a proxy that adds that."""
+
+    def __init__(self, port, tls=None):
+        self.is_open, self._tls = True, tls
+        self._server = socket.create_server(("127.0.0.1", 0))
+        self.url = f"{'https' if tls else 'mqtt'}://127.0.0.1:{self._server.getsockname()[1]}"
+        threading.Thread(target=self._accept, args=(port,), daemon=True).start()
+
+    def _accept(self, port):
+        with suppress(OSError):
+            while True:
+                ends = self._server.accept()[0], port
+                threading.Thread(target=self._relay, args=ends, daemon=True).start()
+
+    def _relay(self, client, port):
+        with (
+            suppress(OSError),
+            self._tls.wrap_socket(client, server_side=True) if self._tls else client as near,
+            socket.create_connection(("127.0.0.1", port)) as far,
+        ):
+            other = {near: far, far: near}
+            for end in other:
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            while self.is_open:
+                source = select.select(list(other), [], [])[0][0]
+                if not (chunk := source.recv(2**16)):
+                    return
+                other[source].sendall(chunk)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._server.close()
+
+
 def message(kind, name, ago_s=0.0, **fields):
     """The topic and the payload. `name` is DEVICE or DEVICE/ASSET."""
     moment = datetime.now(timezone.utc) - timedelta(seconds=ago_s)
@@ -65,6 +125,21 @@ def message(kind, name, ago_s=0.0, **fields):
 def publish(subscriber, kind, name, **fields):
     retain = kind not in ("event", "telemetry")
     subscriber.client.publish(*message(kind, name, **fields), 1, retain).wait_for_publish()
+
+
+def send_capture(subscriber, name, asset, block, verdict):
+    """As an agent would, of a block of whole seconds. Returns its id."""
+    device, own = name.split("/")
+    captures = AssetCaptures(asset, CaptureSettings(after_s=0))
+    captures.recorder.see(block, time.time())
+    identifier = captures.begin(verdict, None)
+    outbox = Mock(limit_bytes=2**30)
+    outbox.send = lambda message: subscriber.client.publish(message.topic, message.encode(), 1)
+    (finished,) = captures.recorder.finished
+    seconds = np.split(block.samples, round(block.duration_s), axis=1)
+    finished.windows = [replace(block, samples=second) for second in seconds]
+    CaptureSender(device, Mock(), outbox).keep_and_send(own, finished)
+    return identifier
 
 
 def capture_at(start_s, **fields):

@@ -98,11 +98,11 @@ class Follower:
     @property
     def problems(self) -> list[str]:
         found = [
-            f"Nothing here is current: {feed.problem}"
-            if not feed.ready
-            else f"Note: {feed.problem}"
+            f"Note: {feed.problem}"
+            if feed.ready
+            else f"Nothing here is current: {feed.problem or 'it is connecting to the broker'}"
             for feed in self._feeds.values()
-            if feed.problem
+            if feed.problem or not feed.ready
         ]
         if self._thread.ident and not self._thread.is_alive():
             found = ["Nothing here is current: the dashboard has failed; see its log."]

@@ -1,0 +1,288 @@
+"""What the pages show of captures that are known, and how they fit a phone."""
+
+import csv
+import json
+import re
+from types import SimpleNamespace
+from urllib.parse import quote
+
+import numpy as np
+import pytest
+import scipy.signal
+
+from agent.messages.asset import Verdict
+from agent.models.model import Model
+from agent.monitoring.monitor import Monitor
+from firmware_bridge.tables.table import read_table
+from tests.dashboards import Dashboard, publish, send_capture
+from tests.machines import GEARBOX, MOTOR, QUICK_TRAINING, RATE_HZ, RPM, Machine, noise, tone
+from tests.processes import Mosquitto, Subscriber
+
+expect = pytest.importorskip("playwright.sync_api").expect
+
+SHAFT_HZ = RPM / 60
+TRACES = """plot => plot._fullData.map(({name, x, y, x0, dx}) => (
+    {name, x0, dx, x: x && [...x].filter((value) => value !== null), y: [...y]}
+))"""
+
+
+@pytest.fixture(scope="module")
+def plant(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("plant")
+    with (
+        Mosquitto(folder) as broker,
+        Subscriber(broker.port, "none") as sender,
+        Dashboard(folder, broker.url) as dashboard,
+    ):
+        dashboard.await_broker()
+
+        def captured(name, machine, block, verdict=None):
+            """Returns the address of its page. Unless given, the verdict is the monitor's."""
+            monitor = Monitor(machine.asset, Model.load())
+            verdict = verdict or monitor.push(block)[-1].verdict
+            publish(sender, "fault", name, **verdict.model_dump(mode="json"))
+            path = f"capture?id={send_capture(sender, name, machine.asset, block, verdict)}"
+            dashboard.expect(f"/asset?name={quote(name)}", path)
+            return dashboard.address + path
+
+        yield SimpleNamespace(dashboard=dashboard, sender=sender, captured=captured)
+
+
+def plot_of(page, title):
+    plot = page.get_by_role("img", name=title, exact=True)
+    expect(plot.locator(".scatterlayer .trace").first).to_be_attached()
+    return plot
+
+
+def peak_of(trace):
+    place = int(np.argmax(trace["y"]))
+    return place * trace["dx"], trace["y"][place]
+
+
+def range_of(plot):
+    return plot.evaluate("plot => plot._fullLayout.xaxis.range")
+
+
+def scipys_peak(samples):
+    """A flat-top window reads a tone's RMS truly, wherever it lies between two bins."""
+    hz, power = scipy.signal.periodogram(samples, RATE_HZ, "flattop", scaling="spectrum")
+    return pytest.approx((hz[power.argmax()], power.max() ** 0.5), rel=0.02)
+
+
+def test_a_modulated_tone_is_plotted_as_scipy_gives_it(page, plant):
+    machine, sound = Machine(), Verdict(state="healthy", rpm=RPM)
+    samples = tone(3000.5, 2, seconds=13) * (1 + tone(107.4, 0.5, seconds=13))
+    samples += tone(420.3, 0.5, seconds=13) + noise(rms=0.01, shape=samples.shape)
+    page.goto(plant.captured("d/tones", machine, machine.as_block(samples), sound))
+    band = scipy.signal.butter(8, 1600, "highpass", fs=RATE_HZ, output="sos")
+    envelope = np.abs(scipy.signal.hilbert(scipy.signal.sosfiltfilt(band, samples[0])))
+    velocity = tone(420.3, 0.5 * 9806.65 / (2 * np.pi * 420.3), seconds=13)[0]
+    for title, truth in {
+        "Spectrum": samples[0],
+        "Envelope spectrum": envelope,
+        "Velocity spectrum": velocity,
+    }.items():
+        assert peak_of(plot_of(page, title).evaluate(TRACES)[0]) == scipys_peak(truth)
+    expect(page.locator("#plot-envelope-spectrum")).to_contain_text("a modulation of 50 %")
+
+    waveform = plot_of(page, "Waveform")
+    expect(waveform).to_contain_text("lowest and highest")
+    waveform.evaluate("plot => Plotly.relayout(plot, {'xaxis.range': [2, 2.01]})")
+    expect(waveform.locator(".legend")).to_have_text("samples")
+    (zoomed,) = waveform.evaluate(TRACES)
+    assert (zoomed["x0"], zoomed["dx"]) == (2, 1 / RATE_HZ)
+    assert zoomed["y"][:128] == samples[0, 2 * RATE_HZ :][:128].tolist()
+
+    spectrum = plot_of(page, "Spectrum")
+    spectrum.evaluate("plot => Plotly.relayout(plot, {'yaxis.range': [-1.29, -1.21]})")
+    assert spectrum.locator(".ytick").count() > 1
+
+    plot = plot_of(page, "Envelope spectrum")
+    plot.scroll_into_view_if_needed()
+    area, top_hz = plot.locator(".nsewdrag").first.bounding_box(), range_of(plot)[1]
+    at = area["x"] + area["width"] * 107.4 / top_hz, area["y"] + area["height"] * (1 - 1 / 1.45)
+    page.mouse.move(*at)
+    expect(plot.locator(".hovertext")).to_contain_text(re.compile(r"g RMS107.*Hz, order 3\.6"))
+    page.mouse.click(*at)
+    expect(page.get_by_label("Harmonics of")).to_have_value(re.compile(r"107\.(39|40|4$)"))
+    page.get_by_label("Sidebands at").fill("10")
+    cursors = np.array(plot.evaluate("plot => plot.layout.shapes.map((shape) => shape.x0)"))
+    assert all(np.abs(cursors - hz).min() < 0.1 for hz in (214.8, 322.2, 97.4, 117.4))
+
+
+def test_a_fault_is_compared_with_its_baseline_in_a_chosen_band_and_in_orders(page, plant):
+    machine = Machine()
+    plant.captured("d/pump", machine, machine.block(3), Verdict(state="healthy", rpm=RPM))
+    url = plant.captured("d/pump", machine, machine.block(5, "outer_race"))
+    page.goto(f"{url}&low=2000&high=5000&axis=orders")
+    expect(page.locator("#plot-envelope-spectrum")).to_contain_text("Of 2000 to 5000 Hz")
+    own, baseline, *marks = plot_of(page, "Envelope spectrum").evaluate(TRACES)
+    order, rms_g = peak_of(own)
+    assert order == pytest.approx(3.585, rel=0.02)
+    assert baseline["y"][round(order / baseline["dx"])] < rms_g / 5
+    assert marks[-1]["name"] == "cited: outer race"
+    assert marks[-1]["x"][0] == pytest.approx(order, rel=0.01)
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download as WAV").click()
+    assert re.fullmatch(r"d_pump_\d{4}-.*_in-g\.wav", download.value.suggested_filename)
+
+    page.get_by_role("link", name="Waterfall").click()
+    older, newer = plot_of(page, "Envelope spectra").evaluate(TRACES)
+    assert peak_of(newer)[0] == pytest.approx(3.585 * SHAFT_HZ, rel=0.02)
+    assert max(older["y"]) < 1 < max(newer["y"])
+
+
+def test_gear_wear_has_its_cited_lines_marked_and_no_sound_bearing(page, plant):
+    machine = Machine(GEARBOX)
+    monitor = Monitor(machine.asset, Model.load(), learns=False)
+    for result in monitor.push(machine.block(6)):
+        monitor.teach(result.window)
+    monitor.end_teaching()
+    block = machine.block(6, "gear_wear", severity=0.9)
+    verdict = monitor.push(block)[-1].verdict
+    assert verdict.fault == "gear_wear"
+    page.goto(plant.captured("d/mixer", machine, block, verdict))
+    for title in ("Spectrum", "Velocity spectrum"):
+        plot = plot_of(page, title)
+        (cited,) = (one for one in plot.evaluate(TRACES) if one["name"] == "cited: gear wear")
+        lines_hz = verdict.findings[0].evidence.lines_hz
+        assert all(np.abs(np.array(cited["x"]) - hz).min() < 0.01 for hz in lines_hz)
+        assert max(lines_hz) < range_of(plot)[1]
+    assert len(plot_of(page, "Envelope spectrum").evaluate(TRACES)) == 1
+    assert page.get_by_role("img", name="Synchronous average").count() == 2
+
+
+def test_the_cause_of_an_iso_alarm_is_in_view(page, plant):
+    machine = Machine(MOTOR | {"machine_class": "medium_rigid"})
+    block = machine.as_block(machine.samples(5) + tone(420, 3, seconds=5))
+    page.goto(plant.captured("d/blower", machine, block))
+    expect(page.locator(".finding").first).to_contain_text("is in zone D")
+    plot = plot_of(page, "Velocity spectrum")
+    assert peak_of(plot.evaluate(TRACES)[0])[0] == pytest.approx(420, abs=1)
+    assert range_of(plot)[1] > 420
+
+
+def test_labels_are_questioned_corrected_and_removed_and_then_train_a_model(
+    page, plant, tmp_path, gearwatch
+):
+    page.route("**/plotly.min.js", lambda route: route.abort())  # it is slow, and not needed here
+    machine, table = Machine(GEARBOX), plant.dashboard.table
+    sound = plant.captured("d/hoist", machine, machine.block(5), Verdict(state="healthy", rpm=RPM))
+    block = machine.block(8, ("outer_race", "output.load"), severity=0.9)
+    faulty = plant.captured("d/hoist", machine, block)
+
+    def press(button, answer, typed=""):
+        if typed:
+            page.get_by_label("Another label").fill(typed)
+        page.get_by_role("button", name=button).click()
+        expect(page.locator("#label")).to_contain_text(answer)
+
+    page.goto(sound)
+    press("Save ball", "Labelled ball", typed="ball")
+    expect(page.locator("button.main")).to_have_text("Save")
+    press("Remove the label", "What is it?")
+    press("Save helthy", "Did you mean healthy?", typed="helthy")
+    assert "lthy" not in table.read_text()
+    press("Save healthy", "Labelled healthy")
+    page.goto(faulty)
+    press("Confirm outer_race", "Labelled outer_race")
+    _, row = csv.DictReader(table.read_text().splitlines())
+    assert (float(row["bpfo"]), float(row["rpm"])) == pytest.approx((3.053, RPM * 31 / 70), 1e-3)
+
+    assert [row.entry.label for row in read_table(table)] == ["healthy", "outer_race"]
+    (tmp_path / "quick.yaml").write_text(json.dumps(QUICK_TRAINING))
+    options = ("-o", tmp_path / "site.gwm", "--config", tmp_path / "quick.yaml")
+    assert gearwatch("train", table, *options).code == 0
+    assert Model.load(tmp_path / "site.gwm").card.site.classes == ("healthy", "outer_race")
+
+    for broken in (table.read_text().rstrip() + ",stray\n", ""):
+        table.write_text(broken)
+        page.goto(faulty)
+        expect(page.locator("#label")).to_contain_text("until the table is mended")
+        expect(page.get_by_role("img", name="Envelope spectrum")).to_contain_text("BPFO")
+        assert table.read_text() == broken
+    table.unlink()
+
+
+def test_a_part_of_the_picture_leads_to_its_trend_against_its_baseline(page, plant):
+    machine = Machine(GEARBOX)
+    plant.captured("d/winder", machine, machine.block(6, ("outer_race", "input.drive_end")))
+    for ago_s, state, height_db in ((60, "healthy", 2), (50, "healthy", 4), (0, "warning", 21)):
+        lines = {"input.drive_end": {"outer_race_db": height_db}}
+        publish(plant.sender, "telemetry", "d/winder", ago_s=ago_s, state=state, indicators=lines)
+    page.goto(f"{plant.dashboard.address}asset?name=d/winder")
+    expect(page.get_by_role("link", name="70-tooth gear: nothing found")).to_be_visible()
+    page.get_by_role("link", name=re.compile("drive-end bearing: (warning|alarm)")).click()
+    trend = page.get_by_role("img", name="Outer race")
+    expect(trend).to_have_attribute("data-figure", re.compile(r"21\.0"))
+    trend.hover()
+    measured, baseline = plot_of(page, "Outer race").evaluate(TRACES)
+    assert (list(filter(None, measured["y"])), baseline["y"]) == ([2, 4, 21], [3, 3])
+
+
+def test_a_search_keeps_the_filter_and_a_removed_asset_says_so(page, plant):
+    for name, state in (("s/one", "alarm"), ("s/two", "warning")):
+        publish(plant.sender, "fault", name, state=state, findings=[{"fault": "vane_pass"}])
+    plant.dashboard.expect("/", "s/two")
+    page.goto(f"{plant.dashboard.address}?state=alarm")
+    page.get_by_role("searchbox").fill("Vane pass")
+    with page.expect_navigation():
+        page.keyboard.press("Enter")
+    assert page.locator("tbody .name").all_inner_texts() == ["s/one"]
+    page.get_by_role("link", name="s/one").click()
+    expect(page.get_by_role("heading", name="s/one")).to_be_visible()
+    plant.sender.client.publish("gearwatch/s/one/fault", b"", 1, True)
+    expect(page.get_by_role("alert")).to_contain_text("has been removed")
+
+
+def test_text_from_devices_stays_text_and_every_page_fits_a_phone(new_page, plant):
+    text = "<img src=x onerror=alert(1)>\"'&{{7*7}}" + "w" * 80
+    finding = {"fault": text, "component": text, "evidence": {"summary": text}}
+    name, machine = f"{text}/{text}", Machine()
+    publish(plant.sender, "status", text, online=True, model=text, problems=[text])
+    verdict = Verdict(state="alarm", fault=text, findings=[finding], model=text, rpm=RPM)
+    capture = plant.captured(name, machine, machine.block(1), verdict)
+    page = new_page(viewport={"width": 360, "height": 700}, has_touch=True)
+    paths = ["", "devices", "reports", "report"]
+    paths += [f"{kind}?name={quote(name)}&part=input" for kind in ("asset", "part", "waterfall")]
+    for url in (capture, *(plant.dashboard.address + path for path in paths)):
+        page.goto(url)
+        expect(page.locator("main")).to_contain_text("From" if url.endswith("reports") else text)
+        assert page.locator("main img").count() == 0
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+        expect(page.locator("header small")).to_be_visible()
+        controls = page.locator("main :is(.tab, select, .bar > button):visible")
+        assert min(controls.evaluate_all("all => all.map((e) => e.offsetHeight)") or [40]) >= 40
+
+
+def test_reports_read_without_scripts_and_zoom_with_them(new_page, site, tmp_path, gearwatch):
+    table = tmp_path / "hostile.csv"
+    listed = site.test.read_text().replace("test_", f"{site.folder}/test_")
+    table.write_text(listed.replace(",pitted,", ",<b>bold</b>,"))
+    gearwatch("evaluate", site.path, table, "--report", tmp_path / "site.html")
+    gearwatch("evaluate", "built-in", table, "--report", tmp_path / "built-in.html")
+    for name in ("pitted", "healthy"):
+        options = ("--rate", RATE_HZ, "--rpm", RPM, "--bearing", "6205")
+        report = ("--report", tmp_path / f"{name}.html")
+        gearwatch("analyze", site.folder / f"test_{name}.npy", *options, *report)
+    scores = ("Confusion", "Recall", "Calibration", "Embedding map")
+    signals = ("Waveform", "Spectrum", "Envelope spectrum", "Velocity spectrum")
+    page = new_page(java_script_enabled=False)
+    page.emulate_media(media="print")
+    for path, titles, texts in (
+        (site.folder / "site.html", scores, ["sharing recording and part but no sample"]),
+        (tmp_path / "site.html", scores, ["<b>bold</b>"]),
+        (tmp_path / "built-in.html", scores, ["the recording in 0 of 3 rows"]),
+        (tmp_path / "healthy.html", signals, ["Nothing found", "outer race (BPFO, 106.3"]),
+        (tmp_path / "pitted.html", signals, ["Every rolling element strikes", "BPFO 3.585"]),
+    ):
+        page.goto(path.as_uri())
+        for title in titles:
+            drawn = page.get_by_role("img", name=title, exact=True).locator("svg svg > [fill]")
+            expect(drawn.first).to_be_attached()
+        shown = page.locator("body").inner_text()
+        assert all(text in shown for text in ("Written at 2", *texts))
+    page = new_page()
+    page.goto(path.as_uri())
+    envelope = plot_of(page, "Envelope spectrum").evaluate(TRACES)[0]
+    assert peak_of(envelope)[0] == pytest.approx(3.585 * SHAFT_HZ, rel=0.02)
