@@ -123,7 +123,7 @@ def message(kind, name, ago_s=0.0, **fields):
 
 
 def publish(subscriber, kind, name, **fields):
-    retain = kind not in ("event", "telemetry")
+    retain = kind not in ("event", "telemetry", "step")
     subscriber.client.publish(*message(kind, name, **fields), 1, retain).wait_for_publish()
 
 
@@ -134,7 +134,9 @@ def send_capture(subscriber, name, asset, block, verdict):
     captures.recorder.see(block, time.time())
     identifier = captures.begin(verdict, None)
     outbox = Mock(limit_bytes=2**30)
-    outbox.send = lambda message: subscriber.client.publish(message.topic, message.encode(), 1)
+    outbox.send = lambda message: subscriber.client.publish(
+        message.topic, message.encode(), 1, True
+    )
     (finished,) = captures.recorder.finished
     seconds = np.split(block.samples, round(block.duration_s), axis=1)
     finished.windows = [replace(block, samples=second) for second in seconds]

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 import soundfile
 
-from agent.captures.recorder import CapturedWindows, CaptureSettings, Recorder
+from agent.captures.recorder import AssetCaptures, CapturedWindows, CaptureSettings, Recorder
 from agent.captures.sender import CaptureSender
 from agent.captures.store import CaptureStore
 from agent.delivery.outbox import Outbox
 from agent.live.config import AgentConfig
 from agent.live.service import outbox_limit_bytes
-from agent.messages.asset import MAX_CAPTURE_BYTES, CaptureCause
+from agent.messages.asset import MAX_CAPTURE_BYTES, CaptureCause, Verdict
 from agent.messages.kinds import KINDS, json_schema
 from firmware_bridge.errors import InputError
 from firmware_bridge.samples import Block
@@ -53,6 +53,25 @@ def test_the_store_drops_its_oldest_across_restarts(tmp_path):
     assert store.capture(store.ids[0]).encode() == capture_at(9).encode()
     with pytest.raises(InputError, match="not in the store"):
         store.capture(capture_at(8).id)
+
+
+def test_routine_captures_push_out_neither_an_alarm_nor_the_last_sound_one(tmp_path):
+    store = CaptureStore(tmp_path, limit_mb=0.65)
+    kinds = [("healthy", True)] * 3 + [("alarm", None)] + [("alarm", True)] * 20
+    for number, (state, routine) in enumerate(kinds):
+        store.add(capture_at(number, state=state, routine=routine), bytes(100_000))
+    assert list(map(int, store.ids)) == [2, 3, 20, 21, 22, 23]
+
+
+def test_a_running_asset_is_captured_once_it_has_settled_and_then_each_day():
+    captures = AssetCaptures(Machine().asset, CaptureSettings(after_s=0))
+    for minute in range(3 * 1440):
+        is_stopped = 2800 <= minute < 3000
+        captures.recorder.see(Block(np.zeros((1, 60), np.float32), 1, 60 * minute), 0)
+        captures.note(Verdict(state="stopped" if is_stopped else "healthy"), None)
+    taken = captures.recorder.finished
+    assert [one.windows[-1].start_s / 60 for one in taken] == [2, 1442, 3001]
+    assert all(one.cause.routine for one in taken)
 
 
 def test_a_warning_is_captured_once_and_can_be_fetched_again(

@@ -3,9 +3,7 @@
 import json
 import shutil
 import sqlite3
-import time
 from contextlib import closing
-from datetime import datetime
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +16,6 @@ from agent.models import card
 from agent.models.bundle import read_bundle
 from agent.updates import ledger
 from gearwatch.dashboard import history
-from tests.dashboards import Dashboard
 from tests.machines import RATE_HZ, RPM, Machine, simulated, write_table
 from tests.processes import AgentProcess
 
@@ -46,7 +43,7 @@ def test_each_current_format_version_is_kept():
     assert of_json(newest / "state/updates.json") == ledger.FORMAT_VERSION
     assert of_json(next(newest.glob("state/captures/*.json"))) == store.FORMAT_VERSION
     assert of_database(newest / "state/outbox.db") == message_store.FORMAT_VERSION
-    assert of_database(newest / "dashboard/history.db") == history.FORMAT_VERSION
+    assert max(map(of_database, newest.parent.glob("*/*/history.db"))) == history.FORMAT_VERSION
 
 
 def test_a_bundle_gives_the_verdict_that_it_gave(heard, tmp_path, gearwatch):
@@ -87,17 +84,6 @@ def test_a_stored_baseline_still_judges(heard, broker, subscriber, tmp_path):
     (baseline,) = saved["monitor"]["history"]["baselines"]
     assert len(baseline["regimes"]) == 1
     assert "learning" not in {fault["state"] for fault in subscriber.payloads("/fault")}
-
-
-def test_a_dashboard_shows_its_history(heard, broker, tmp_path, monkeypatch):
-    with Dashboard(tmp_path, broker.url) as dashboard:
-        page = dashboard.ask("/asset?name=line3/pump").text
-        assert all(text in page for text in ("pitted on input.bearing", 'class="state healthy"'))
-        assert "Envelope spectrum" in dashboard.ask(f"/capture?id={heard['fault']['capture']}").text
-    then = datetime.fromisoformat(heard["fault"]["time"].replace("Z", "+00:00"))
-    monkeypatch.setattr(time, "time", then.timestamp)
-    with closing(history.History(dashboard.folder / "history.db")) as stored:
-        assert stored.points("line3/pump", "levels", history.SPANS["day"])
 
 
 def test_off_its_speed_a_site_head_gives_way_to_plain_fault_lines(gearwatch, tmp_path):

@@ -1,20 +1,29 @@
 import base64
+import json
 import re
+import shutil
 import sqlite3
 import time
+from contextlib import closing
+from datetime import date, timedelta
+from pathlib import Path
 
+import numpy as np
 import pytest
 import soundfile
 
+from agent.captures.store import CaptureStore
+from agent.messages.asset import Verdict
 from firmware_bridge.errors import InputError
 from firmware_bridge.tables.table import read_table
 from gearwatch.dashboard.history import EVENTS_KEPT, History
 from gearwatch.dashboard.labels import Labels
 from gearwatch.dashboard.trends import SPANS
-from tests.dashboards import Dashboard, capture_at, publish
-from tests.machines import RATE_HZ, noise, simulated
-from tests.processes import AgentProcess, free_port
+from tests.dashboards import Dashboard, capture_at, publish, send_capture
+from tests.machines import RATE_HZ, RPM, Machine, noise
+from tests.processes import free_port
 
+STORED = sorted(Path(__file__).parents[1].glob("stored/*/dashboard"))
 TOKEN = "a-token-of-some-length"
 
 
@@ -54,17 +63,23 @@ def test_the_fleet_is_sorted_by_urgency_and_survives_a_restart(broker, subscribe
 
 
 def test_a_capture_from_before_it_started_is_fetched(broker, subscriber, tmp_path):
-    failing = simulated(faults=[{"fault": "outer_race", "severity": 0.8}])
-    with AgentProcess(tmp_path, broker.url, {"pump": failing}):
-        subscriber.expect("pump/capture")
+    machine, sound = Machine(), Verdict(state="healthy", rpm=RPM)
+    link = (
+        f"capture?id={send_capture(subscriber, 'd/pump', machine.asset, machine.block(2), sound)}"
+    )
+    subscriber.expect("pump/capture")
     with Dashboard(tmp_path, broker.url) as dashboard:
-        link = re.search(
-            r"capture\?id=\w+", dashboard.expect("/asset?name=line3/pump", "capture?id=")
-        )[0]
-        assert "Envelope spectrum" in dashboard.ask(f"/{link}").text
+        dashboard.expect("/asset?name=d/pump", link)
         assert dashboard.ask(f"/{link}".replace("?", ".wav?")).text.startswith("RIFF")
         assert dashboard.ask("/capture.wav?id=../history.db").status == 404
-        assert dashboard.post("/order?name=line3/pump", action="mute").status == 403
+        assert dashboard.post("/order?name=d/pump", action="mute").status == 403
+        for query, cause in {
+            "low=5000&high=100": "5000 to 100 Hz cannot be used",
+            "low=nan": "is not a number",
+            "compare=gone": "Nothing is compared",
+            "channel=7": "has no channel 7",
+        }.items():
+            assert cause in dashboard.ask(f"/{link}&{query}").text
 
         labelling, form = f"/{link}".replace("capture", "label"), {"label": "=1+1"}
         for headers in ({}, {"Origin": "http://other.example"}, {"Sec_Fetch_Site": "same-site"}):
@@ -73,6 +88,124 @@ def test_a_capture_from_before_it_started_is_fetched(broker, subscriber, tmp_pat
         assert not dashboard.table.exists()
         assert dashboard.post(labelling, **form).status == 303
         assert ",'=1+1," in dashboard.table.read_text()
+
+
+def test_the_timeline_and_trends_are_exported_and_reported(broker, subscriber, tmp_path):
+    formula, day_s = '=HYPERLINK("a", "\u00e9")', 86_400
+    done, config = {"step": "done", "assets": ["pump"]}, {"changes": ["a limit"], "order": "c"}
+    with Dashboard(tmp_path, broker.url) as dashboard:
+        dashboard.await_broker()
+        for name in ("d/fan", "d/pump"):
+            publish(subscriber, "fault", name, state="healthy")
+            dashboard.expect("/", name)
+        for seq, rms_g in ((1, 0.5), (2, 1.5), (6, 1.0)):
+            levels = {"rms_g": [rms_g], "health": 0.75}
+            publish(subscriber, "telemetry", "d/pump", ago_s=30 * day_s - seq, seq=seq, **levels)
+        for kind, name, days, fields in (
+            ("event", "d/pump", 20, {"state": "alarm", "findings": [{"fault": "cage"}]}),
+            ("step", "d", 19, {"action": "acknowledge", "order": "a", "note": formula} | done),
+            ("step", "d", 18, {"action": "preview", "step": "done"} | config),
+            ("step", "d", 17, {"action": "configure", "step": "active"} | config),
+            ("event", "d/pump", 16, {"state": "healthy", "previous": {"state": "learning"}}),
+        ):
+            publish(subscriber, kind, name, ago_s=days * day_s, id=str(days), **fields)
+        dashboard.expect("/events.csv", "The last was learning")
+        dashboard.expect("/events.csv", "3 of its readings")
+        rows = dashboard.table_at("/events.csv?name=d/pump")
+        assert [(row["kind"], row["state"], row["detail"]) for row in rows] == [
+            ("hole", "", ""),
+            ("event", "alarm", ""),
+            ("action", "", f"'{formula}"),
+            ("action", "", "a limit"),
+            ("hole", "", ""),
+            ("event", "healthy", ""),
+        ]
+
+        def period(first, last):
+            return f"from={date.today() - timedelta(first)}&to={date.today() - timedelta(last)}"
+
+        trends = dashboard.table_at(f"/trends.csv?{period(40, 0)}")
+        assert {(row["asset"], row["health"]) for row in trends} - {("d/pump", "")} == {
+            ("d/pump", "0.75")
+        }
+        assert all(0.5 <= float(row["rms_g"]) <= 1.5 for row in trends)
+        # The alarm began before this period, and stood through it.
+        during, after = (dashboard.ask(f"/report?{period(n, n)}").text for n in (18, 5))
+        assert "<dt>Were in alarm</dt><dd>1</dd>" in during
+        assert "<dt>Were in alarm</dt><dd>0</dd>" in after
+        assert "<script" not in during
+        assert "as 2031-12-31" in dashboard.ask("/report?from=1/2/2027").text
+        assert dashboard.ask(f"/report?{period(0, 5)}").status == 400
+
+
+@pytest.fixture
+def clocks_went_back(monkeypatch):
+    """Summer time ended two hours ago. Returns that moment."""
+    change_s = time.time() // 3600 * 3600 - 7200
+    day, hour = time.gmtime(change_s).tm_yday - 1, time.gmtime(change_s).tm_hour
+    monkeypatch.setenv("TZ", f"WIN0SUM,{(day + 180) % 365},{day}/{hour + 1}")
+    time.tzset()
+    yield change_s
+    monkeypatch.undo()
+    time.tzset()
+
+
+def test_the_hour_that_comes_twice_is_told_apart_and_plotted_in_order(clocks_went_back, tmp_path):
+    pytest.importorskip("plotly")
+    from gearwatch.dashboard.asset_trends import trend_plots
+    from gearwatch.pages.rendering import local_time
+
+    assert local_time(clocks_went_back - 1800) == f"{local_time(clocks_went_back + 1800)} SUM"
+    with closing(History(tmp_path / "history.db")) as history:
+        for step in range(-20, 20):
+            history.add_point("d/a", "life", clocks_went_back + 180 * step, [0.5])
+        (health,) = trend_plots(history, "d/a", SPANS["day"])
+    times = np.array(health.figure["data"][0]["x"], "datetime64[s]")
+    assert set(np.diff(times).astype(int)) == {180}
+    (unheard,) = health.figure["layout"]["shapes"]
+    assert np.datetime64(unheard["x0"]) == times[-1]
+
+
+@pytest.mark.parametrize("stored", STORED, ids=lambda folder: folder.parent.name)
+def test_what_earlier_releases_stored_opens_whole(stored, broker, tmp_path, monkeypatch):
+    shutil.copytree(stored, tmp_path / "dashboard")
+    with closing(sqlite3.connect(tmp_path / "dashboard/history.db")) as database:
+        events = [json.loads(row[0]) for row in database.execute("SELECT payload FROM events")]
+        points = database.execute("SELECT series, step_s, bucket, v0 FROM points").fetchall()
+    with Dashboard(tmp_path, broker.url) as dashboard:
+        rows = dashboard.table_at("/events.csv?name=line3/pump")
+        assert [r["state"] for r in rows if r["kind"] == "event"] == [e["state"] for e in events]
+        assert ("Kim, order 7" in [row["detail"] for row in rows]) == (
+            "history" in stored.parent.name
+        )
+        page = dashboard.ask("/asset?name=line3/pump").text
+        assert "the input&#39;s bearing" in page
+        for wav in stored.glob("captures/*.wav"):
+            assert (link := f"capture?id={wav.stem[10:]}") in page
+            assert "BPFO" in dashboard.ask(f"/{link}").text
+    then_s = max(step_s * bucket for _, step_s, bucket, _ in points)
+    monkeypatch.setattr(time, "time", lambda: then_s)
+    spans = {span.step_s: span for span in SPANS.values()}
+    with closing(History(dashboard.folder / "history.db")) as history:
+        for series, step_s, bucket, value in points:
+            assert (
+                dict(history.points("line3/pump", series, spans[step_s]))[step_s * bucket][0]
+                == value
+            )
+
+
+def test_the_released_labelled_table_opens_and_can_be_corrected(tmp_path):
+    table = Path(shutil.copy(STORED[0].parents[1] / "labels-01/data.csv", tmp_path))
+    store, labels, before = (
+        CaptureStore(STORED[0] / "captures", 1),
+        Labels(table),
+        table.read_text(),
+    )
+    (identifier,) = store.ids
+    assert labels.by_capture() == {identifier: "pitted"}
+    labels.give(store.capture(identifier), store.wav_path(identifier), "outer race")
+    assert table.read_text() == before.replace(",pitted,", ",outer_race,", 1)
+    assert [row.entry.label for row in read_table(table)] == ["outer_race"]
 
 
 def test_a_token_guards_every_page(broker, tmp_path):
@@ -121,8 +254,8 @@ def wav(tmp_path):
 
 def test_overlapping_captures_put_no_sample_in_the_table_twice(tmp_path, wav):
     labels = Labels(tmp_path / "data.csv")
-    for start_s in (10, 13, 8):
-        labels.give(capture_at(start_s), wav, "ball")
+    saved = [labels.give(capture_at(start_s), wav, "ball") for start_s in (10, 13, 8)]
+    assert [one.left_out_s for one in saved] == [0, 2, 3]
     spans_s = [(row.entry.start_s, row.entry.end_s) for row in read_table(tmp_path / "data.csv")]
     assert spans_s == [(0, None), (2, None), (0, 2)]
     with pytest.raises(InputError, match="in the table already"):

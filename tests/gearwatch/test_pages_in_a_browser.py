@@ -128,8 +128,8 @@ def test_a_fault_is_compared_with_its_baseline_in_a_chosen_band_and_in_orders(pa
 
     page.get_by_role("link", name="Waterfall").click()
     older, newer = plot_of(page, "Envelope spectra").evaluate(TRACES)
-    assert peak_of(newer)[0] == pytest.approx(3.585 * SHAFT_HZ, rel=0.02)
-    assert max(older["y"]) < 1 < max(newer["y"])
+    at = round(order / newer["dx"])
+    assert newer["y"][at] - 1 > 5 * older["y"][at] > 0  # each lies one row above the last
 
 
 def test_gear_wear_has_its_cited_lines_marked_and_no_sound_bearing(page, plant):
@@ -278,7 +278,9 @@ def test_reports_read_without_scripts_and_zoom_with_them(new_page, site, tmp_pat
     ):
         page.goto(path.as_uri())
         for title in titles:
-            drawn = page.get_by_role("img", name=title, exact=True).locator("svg svg > [fill]")
+            drawn = page.get_by_role("img", name=title, exact=True).locator(
+                "svg svg > :is(rect, path)"
+            )
             expect(drawn.first).to_be_attached()
         shown = page.locator("body").inner_text()
         assert all(text in shown for text in ("Written at 2", *texts))
