@@ -78,7 +78,7 @@ def _with_gaps(
             rows.append((unix_s + span.step_s, [None] * len(values)))
             ends = {"x0": on_axis(unix_s + span.step_s), "x1": on_axis(next_s)}
             gaps.append(shading(_GAP, yref="paper", y0=0, y1=1, **ends))
-    start_s = max(now_s - span.step_s * span.points, min(times_s[0], now_s - 90 * span.step_s))
+    start_s = max(now_s - span.step_s * span.points, min(times_s[0], now_s - 60 * span.step_s))
     x = {"type": "date", "nticks": 5, "range": [on_axis(start_s), on_axis(max(now_s, times_s[-1]))]}
     columns: list[Series] = list(zip(*(values for _, values in rows), strict=True))
     return [on_axis(unix_s) for unix_s, _ in rows], columns, x, gaps
