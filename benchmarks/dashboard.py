@@ -11,6 +11,7 @@ import tempfile
 import threading
 import time
 from contextlib import closing, contextmanager
+from datetime import datetime
 from itertools import count, cycle
 from pathlib import Path
 from statistics import median
@@ -151,6 +152,9 @@ def measure(folder, browser, assets, telemetry):
             after, rate = Usage.of(dashboard.process.pid), (sent.value - sent_before) / WATCHED_S
             longest_ms = page.evaluate("longestFrameMs")
         assert "never arrived" not in dashboard.ask("/events.csv").text
+        newest = dashboard.table_at("/trends.csv?name=line0/asset1&span=10+min")
+        newest_s = max(datetime.fromisoformat(r["time"]).timestamp() for r in newest if r["rms_g"])
+        assert time.time() - newest_s < 10, "the dashboard has not kept up"
     figures = longest_ms, 100 * after.share_since(before), after.peak_mb, rate
     return [assets, fleet_s, asset_s, *map(round, figures), f"{os.getloadavg()[0]:.1f}"]
 

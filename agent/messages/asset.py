@@ -86,7 +86,7 @@ class Remaining(Part):
     p90: Tenths
 
 
-class OverallLevels(Part):
+class ChannelLevels(Part):
     """Each list has a value for each channel."""
 
     rms_g: list[Number] = Field(default_factory=list)
@@ -94,11 +94,16 @@ class OverallLevels(Part):
     kurtosis: list[Number] = Field(default_factory=list)
     crest: list[float] = Field(default_factory=list)
     zone: str | None = None
+
+
+class OverallLevels(ChannelLevels):
     gears: dict[str, dict[str, float]] = Field(default_factory=dict)
     indicators: dict[str, dict[str, Number]] = Field(default_factory=dict)
 
 
-class Telemetry(OverallLevels, AssetMessage):
+class BriefTelemetry(ChannelLevels, AssetMessage):
+    """The part that is trended, which is far cheaper to read than the whole."""
+
     kind = "telemetry"
 
     id: str = ""
@@ -107,14 +112,17 @@ class Telemetry(OverallLevels, AssetMessage):
     start_s: Annotated[float, rounded_to(4)] = 0.0
     rpm: Tenths | None = None
     load_pct: float | None = None
+    health: Health | None = None
+    remaining_s: Remaining | None = None
+
+
+class Telemetry(BriefTelemetry, OverallLevels):
     band_edges_hz: list[int | float] = Field(default_factory=list)
     bands_db: list[list[float]] = Field(default_factory=list)
     label: str = ""
     confidence: Confidence = 0.0
     familiar: bool = False
     probabilities: dict[str, float] = Field(default_factory=dict)
-    health: Health | None = None
-    remaining_s: Remaining | None = None
 
 
 class Outlook(Part):

@@ -18,17 +18,18 @@ KINDS: dict[str, type[Message]] = {
 _LARGEST_PAYLOAD_BYTES = 2**20
 
 
-def parse(topic: str, payload: bytes) -> Message | None:
+def parse(topic: str, payload: bytes, kinds: dict[str, type[Message]] = KINDS) -> Message | None:
     """None unless it is well formed. The topic says whose it is, since an ACL can guard that."""
     _, device, *rest = topic.split("/")
     names = {"device": device} | ({"asset": rest[0]} if len(rest) > 1 else {})
-    kind = KINDS.get(rest[1] if len(rest) > 1 else rest[0])
+    kind = kinds.get(rest[1] if len(rest) > 1 else rest[0])
     if kind is None or len(payload) > _LARGEST_PAYLOAD_BYTES:
         return None
     try:
-        return kind.model_validate_json(payload).model_copy(update=names)
+        message = kind.model_validate_json(payload)
     except ValidationError:
         return None
+    return message if names.items() <= vars(message).items() else message.model_copy(update=names)
 
 
 def json_schema(kind: str) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """`gearwatch dashboard`."""
 
 import argparse
-import gc
 import signal
 import time
 from contextlib import suppress
@@ -12,10 +11,6 @@ from firmware_bridge.errors import InputError
 from firmware_bridge.text_files import read_text_file
 from gearwatch.broker_options import add_broker_options, broker_settings
 from gearwatch.options import given
-
-# A large fleet's messages make many short-lived objects and no cycles. At Python's own threshold,
-# looking for cycles among them takes a sixth of the server's time.
-_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -54,7 +49,6 @@ def run(arguments: argparse.Namespace) -> None:
         captures_mb=arguments.captures_mb,
         comes_back=not arguments.no_catch_up,
     )
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     settings = DashboardSettings(broker_settings(arguments), arguments.data_dir, **options)
     with serving(settings) as address, suppress(KeyboardInterrupt):

@@ -15,9 +15,10 @@ from paho.mqtt.client import MQTTMessage
 
 from agent.delivery.connection import Incoming
 from agent.delivery.settings import MqttSettings
-from agent.messages.asset import Capture, Event, Fault, Life, Telemetry, Waveform
+from agent.messages.asset import BriefTelemetry, Capture, Event, Fault, Life, Telemetry, Waveform
 from agent.messages.base import Message
 from agent.messages.device import Status, Step, Update
+from agent.messages.kinds import KINDS, parse
 from firmware_bridge.errors import InputError
 from gearwatch.dashboard.captures import Captures
 from gearwatch.dashboard.history import History
@@ -39,6 +40,7 @@ _FEEDS: dict[str, tuple[type[Message], ...]] = {
     "trends": (Telemetry, Life),
     "captures": (Capture, Waveform),
 }
+_KINDS = KINDS | {BriefTelemetry.kind: BriefTelemetry}
 
 
 class Follower:
@@ -167,14 +169,14 @@ class Follower:
         for gone in self.fleet.forget_if_cleared(incoming):
             self.readings.forget(gone)
             self.history.forget(gone)
-        message = incoming.parsed()
+        message = parse(incoming.topic, incoming.payload, _KINDS)
         if message and self.fleet.hear(message, incoming.retained):
             self._record(message, incoming)
 
     def _record(self, message: Message, incoming: Incoming) -> None:
         owner, history = message.owner, self.history
-        if isinstance(message, Telemetry):
-            self.readings.take(owner, message)
+        if isinstance(message, BriefTelemetry):
+            self.readings.take(owner, message, incoming)
             return
         unix_s = message.time.timestamp()
         if isinstance(message, Capture | Waveform):

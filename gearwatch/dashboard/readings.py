@@ -3,8 +3,9 @@
 from itertools import islice
 from typing import TypedDict
 
+from agent.delivery.connection import Incoming
 from agent.messages.advice import duration_in_words
-from agent.messages.asset import REPEAT_S, SOUND_STATES, Life, Telemetry
+from agent.messages.asset import REPEAT_S, SOUND_STATES, BriefTelemetry, Life, Telemetry
 from gearwatch.dashboard.history import History, Remark
 
 LEVELS = {
@@ -16,7 +17,7 @@ LEVELS = {
 """The values of the series `levels`, with their units."""
 
 # An asset has some twenty indicators, so in a large fleet only some of its messages give theirs.
-_INDICATOR_SETS_PER_S = 50
+_INDICATOR_SETS_PER_S = 20
 _MOST_INDICATORS = 256
 _BASELINE_READINGS = 30
 
@@ -41,7 +42,8 @@ class Readings:
         self._indicated_s: dict[str, float] = {}
         self._life_s: dict[str, float] = {}
 
-    def take(self, owner: str, telemetry: Telemetry) -> None:
+    def take(self, owner: str, telemetry: BriefTelemetry, incoming: Incoming) -> None:
+        """The whole of `incoming` is read only when the asset's indicators are due."""
         unix_s = telemetry.time.timestamp()
         last_seq, last_s = self._last.get(owner, (telemetry.seq - 1, 0.0))
         if 0 < telemetry.seq <= last_seq and unix_s <= last_s:
@@ -61,11 +63,12 @@ class Readings:
         worst = [max(values) if values else None for values in channels]
         self._history.add_point(owner, "levels", unix_s, [*worst, telemetry.rpm])
         waited_s = abs(unix_s - self._indicated_s.get(owner, 0.0))
-        if telemetry.indicators and waited_s >= len(self._last) / _INDICATOR_SETS_PER_S:
+        if waited_s >= len(self._last) / _INDICATOR_SETS_PER_S:
             self._indicated_s[owner] = unix_s
-            self._take_indicators(owner, telemetry, unix_s)
+            if isinstance(whole := incoming.parsed(), Telemetry):
+                self._take_indicators(owner, whole, unix_s)
 
-    def take_life(self, owner: str, reading: Life | Telemetry) -> None:
+    def take_life(self, owner: str, reading: Life | BriefTelemetry) -> None:
         left = reading.remaining_s
         values = [reading.health, *([left.p10, left.p50, left.p90] if left else [])]
         self._history.add_point(owner, "life", reading.time.timestamp(), values)

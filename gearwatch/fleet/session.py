@@ -24,6 +24,7 @@ from paho.mqtt.subscribeoptions import SubscribeOptions
 
 from agent.delivery.connection import ProtocolRefusedError
 from agent.delivery.settings import MqttSettings
+from gearwatch.fleet.quick_client import QuickClient
 
 _log = logging.getLogger(__name__)
 
@@ -125,9 +126,11 @@ class Session:
     def acknowledge(self) -> None:
         """Let the broker forget the messages that have come so far."""
         numbers, self._unacknowledged = self._unacknowledged, []
-        if self._client:
+        if self._client and numbers:
+            self._cork(True)
             for number in numbers:
                 self._client.ack(number, 1)
+            self._cork(False)
 
     def hang_up(self) -> None:
         """End this connection, as its will would. While `run` lasts, another follows."""
@@ -171,7 +174,7 @@ class Session:
             await asyncio.sleep(0 if self._exchange(client) else self._tick_s)
 
     async def _connect(self, version: MQTTProtocolVersion, role: Role) -> mqtt.Client:
-        client = mqtt.Client(
+        client = (QuickClient if role.persistent else mqtt.Client)(
             CallbackAPIVersion.VERSION2,
             role.client_id,
             clean_session=None if version == _V5 else not role.persistent,

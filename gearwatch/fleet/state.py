@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass
 
 from agent.delivery.connection import Incoming
-from agent.messages.asset import VALID_S, Event, Fault, Life, Telemetry
+from agent.messages.asset import VALID_S, BriefTelemetry, Event, Fault, Life, Telemetry
 from agent.messages.base import AssetMessage, Message
 from agent.messages.device import Status, Update
 
@@ -43,7 +43,7 @@ class Asset:
     device: Device
     fault: Fault | None = None
     life: Life | None = None
-    telemetry: Telemetry | None = None
+    telemetry: BriefTelemetry | None = None
     heard_at: float = -math.inf
 
     @property
@@ -66,7 +66,7 @@ class Asset:
         return self.life if self._is_current(self.life) else None
 
     @property
-    def current_telemetry(self) -> Telemetry | None:
+    def current_telemetry(self) -> BriefTelemetry | None:
         return self.telemetry if self._is_current(self.telemetry) else None
 
     def _is_current(self, reading: Message | None) -> bool:
@@ -119,7 +119,7 @@ class FleetState:
                 asset.fault, asset.heard_at = message, heard_at
             elif isinstance(message, Life):
                 asset.life = message
-            elif isinstance(message, Telemetry):
+            elif isinstance(message, BriefTelemetry):
                 asset.telemetry = message
         return True
 

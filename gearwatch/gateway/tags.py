@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from agent.messages.asset import Event, Fault, Life, Telemetry
+from agent.messages.asset import BriefTelemetry, Event, Fault, Life
 from gearwatch.fleet.phrases import why_phrase
 
 Value = str | int | float | bool | None
@@ -76,7 +76,7 @@ def life_values(life: Life) -> Values:
     return {"health": life.health, **dict(zip(names, life.quantiles_s, strict=True))}
 
 
-def level_values(levels: Telemetry) -> Values:
+def level_values(levels: BriefTelemetry) -> Values:
     load_pct = levels.load_pct
     return {
         "rms_g": max(levels.rms_g, default=None),
