@@ -17,7 +17,7 @@ from firmware_bridge.recordings.recording import Excerpt, open_recording
 from gearwatch.dashboard.captures import Listed
 from gearwatch.dashboard.follower import Follower
 from gearwatch.dashboard.labels import Labels, vibration_channels
-from gearwatch.dashboard.views import ROWS_A_PAGE, known_asset, page
+from gearwatch.dashboard.views import known_asset, page
 from gearwatch.pages.marks import Marks
 from gearwatch.pages.plot import Json, Plot
 from gearwatch.pages.rendering import local_time
@@ -26,6 +26,7 @@ from gearwatch.pages.spectra import Band, Lines, Signal
 from gearwatch.pages.waterfall import Ridge, waterfall_plot
 
 _MOST_RIDGES = 30
+_MOST_TO_COMPARE = 500
 _WATERFALL_TOP_HZ = 1000.0
 _WATERFALLS = {"Envelope spectra": "g RMS", "Spectra": "g RMS", "Velocity spectra": "mm/s RMS"}
 
@@ -65,7 +66,7 @@ class CaptureViews:
             troubles=troubles,
             compare=compare,
             baseline=baseline,
-            others=others[:ROWS_A_PAGE],
+            others=others[:_MOST_TO_COMPARE],
             neighbours=neighbours,
             **self._labelling(capture, wav),
         )

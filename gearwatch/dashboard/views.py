@@ -19,7 +19,9 @@ from gearwatch.fleet.state import BY_URGENCY, Asset
 from gearwatch.pages.machine_picture import part_state, picture_of
 from gearwatch.pages.rendering import render
 
-ROWS_A_PAGE = 100
+_ROWS_A_PAGE = 50
+_EVENTS_SHOWN = 100
+_CAPTURES_SHOWN = 20
 
 
 def page(follower: Follower, template: str, **values: object) -> str:
@@ -77,8 +79,8 @@ class Views:
             machine, captures = follower.captures.machines.get(name), follower.captures.of(name)
             shown = {
                 "plots": trend_plots(follower.history, name, SPANS[span]),
-                "timeline": timeline(follower.history, name, asset.fault, ROWS_A_PAGE),
-                "captures": captures[: None if "all" in request.args else ROWS_A_PAGE // 5],
+                "timeline": timeline(follower.history, name, asset.fault, _EVENTS_SHOWN),
+                "captures": captures[: None if "all" in request.args else _CAPTURES_SHOWN],
                 "held": {capture.id for capture in captures},
                 "picture": machine and picture_of(machine, _trusted(asset)),
             }
@@ -122,7 +124,7 @@ def _matches(asset: Asset, words: list[str]) -> bool:
 
 def _paged(rows: Sequence[object]) -> dict[str, object]:
     """A browser takes seconds to lay out a whole fleet, and the urgent rows come first anyway."""
-    last = max(0, len(rows) - 1) // ROWS_A_PAGE
-    first = ROWS_A_PAGE * min(last, max(0, request.args.get("page", 1, int) - 1))
-    pages = {"number": first // ROWS_A_PAGE + 1, "count": last + 1, "rows": len(rows)}
-    return {"rows": rows[first : first + ROWS_A_PAGE], "pages": pages}
+    last = max(0, len(rows) - 1) // _ROWS_A_PAGE
+    first = _ROWS_A_PAGE * min(last, max(0, request.args.get("page", 1, int) - 1))
+    pages = {"number": first // _ROWS_A_PAGE + 1, "count": last + 1, "rows": len(rows)}
+    return {"rows": rows[first : first + _ROWS_A_PAGE], "pages": pages}
