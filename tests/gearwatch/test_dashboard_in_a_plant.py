@@ -236,8 +236,8 @@ def test_orders_do_what_the_page_says_through_tls_and_the_acl(
         expect(page.locator("#captures")).to_contain_text("Requested")
 
         agent.stop()
+        expect(verdict).to_contain_text("This is old")
         agent.start()
-        page.reload()
         expect(verdict.locator(".state").first).to_have_text(re.compile("warning|alarm"))
         page.get_by_label("Note", exact=True).fill("<b>Kim</b>, order 7")
         press("Acknowledge", "The findings were acknowledged.")

@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+from dataclasses import replace
 from types import SimpleNamespace
 from urllib.parse import quote
 
@@ -21,6 +22,8 @@ from tests.processes import Mosquitto, Subscriber
 expect = pytest.importorskip("playwright.sync_api").expect
 
 SHAFT_HZ = RPM / 60
+BARELY = {"teacher": {"epochs": 2, "warm_up_epochs": 1}, "student": {"epochs": 2}}
+SOUND = Verdict(state="healthy", rpm=RPM)
 TRACES = """plot => plot._fullData.map(({name, x, y, x0, dx}) => (
     {name, x0, dx, x: x && [...x].filter((value) => value !== null), y: [...y]}
 ))"""
@@ -36,12 +39,13 @@ def plant(tmp_path_factory):
     ):
         dashboard.await_broker()
 
-        def captured(name, machine, block, verdict=None):
-            """Returns the address of its page. Unless given, the verdict is the monitor's."""
+        def captured(name, machine, block, verdict=None, seconds=1):
+            """Returns the page of the block's end. Unless given, the verdict is the monitor's."""
             monitor = Monitor(machine.asset, Model.load())
             verdict = verdict or monitor.push(block)[-1].verdict
             publish(sender, "fault", name, **verdict.model_dump(mode="json"))
-            path = f"capture?id={send_capture(sender, name, machine.asset, block, verdict)}"
+            kept = replace(block, samples=block.samples[:, -seconds * RATE_HZ :])
+            path = f"capture?id={send_capture(sender, name, machine.asset, kept, verdict)}"
             dashboard.expect(f"/asset?name={quote(name)}", path)
             return dashboard.address + path
 
@@ -70,13 +74,13 @@ def scipys_peak(samples):
 
 
 def test_a_modulated_tone_is_plotted_as_scipy_gives_it(page, plant):
-    machine, sound = Machine(), Verdict(state="healthy", rpm=RPM)
-    samples = tone(3000.5, 2, seconds=13) * (1 + tone(107.4, 0.5, seconds=13))
-    samples += tone(420.3, 0.5, seconds=13) + noise(rms=0.01, shape=samples.shape)
-    page.goto(plant.captured("d/tones", machine, machine.as_block(samples), sound))
+    machine = Machine()
+    samples = tone(3000.5, 2, seconds=12) * (1 + tone(107.4, 0.5, seconds=12))
+    samples += tone(420.3, 0.5, seconds=12) + noise(rms=0.01, shape=samples.shape)
+    page.goto(plant.captured("d/tones", machine, machine.as_block(samples), SOUND, 12))
     band = scipy.signal.butter(8, 1600, "highpass", fs=RATE_HZ, output="sos")
     envelope = np.abs(scipy.signal.hilbert(scipy.signal.sosfiltfilt(band, samples[0])))
-    velocity = tone(420.3, 0.5 * 9806.65 / (2 * np.pi * 420.3), seconds=13)[0]
+    velocity = tone(420.3, 0.5 * 9806.65 / (2 * np.pi * 420.3), seconds=12)[0]
     for title, truth in {
         "Spectrum": samples[0],
         "Envelope spectrum": envelope,
@@ -112,7 +116,7 @@ def test_a_modulated_tone_is_plotted_as_scipy_gives_it(page, plant):
 
 def test_a_fault_is_compared_with_its_baseline_in_a_chosen_band_and_in_orders(page, plant):
     machine = Machine()
-    plant.captured("d/pump", machine, machine.block(3), Verdict(state="healthy", rpm=RPM))
+    plant.captured("d/pump", machine, machine.block(1), SOUND)
     url = plant.captured("d/pump", machine, machine.block(5, "outer_race"))
     page.goto(f"{url}&low=2000&high=5000&axis=orders")
     expect(page.locator("#plot-envelope-spectrum")).to_contain_text("Of 2000 to 5000 Hz")
@@ -167,9 +171,9 @@ def test_labels_are_questioned_corrected_and_removed_and_then_train_a_model(
 ):
     page.route("**/plotly.min.js", lambda route: route.abort())  # it is slow, and not needed here
     machine, table = Machine(GEARBOX), plant.dashboard.table
-    sound = plant.captured("d/hoist", machine, machine.block(5), Verdict(state="healthy", rpm=RPM))
+    sound = plant.captured("d/hoist", machine, machine.block(5), SOUND, 5)
     block = machine.block(8, ("outer_race", "output.load"), severity=0.9)
-    faulty = plant.captured("d/hoist", machine, block)
+    faulty = plant.captured("d/hoist", machine, block, seconds=5)
 
     def press(button, answer, typed=""):
         if typed:
@@ -190,7 +194,7 @@ def test_labels_are_questioned_corrected_and_removed_and_then_train_a_model(
     assert (float(row["bpfo"]), float(row["rpm"])) == pytest.approx((3.053, RPM * 31 / 70), 1e-3)
 
     assert [row.entry.label for row in read_table(table)] == ["healthy", "outer_race"]
-    (tmp_path / "quick.yaml").write_text(json.dumps(QUICK_TRAINING))
+    (tmp_path / "quick.yaml").write_text(json.dumps(QUICK_TRAINING | BARELY))
     options = ("-o", tmp_path / "site.gwm", "--config", tmp_path / "quick.yaml")
     assert gearwatch("train", table, *options).code == 0
     assert Model.load(tmp_path / "site.gwm").card.site.classes == ("healthy", "outer_race")

@@ -69,7 +69,9 @@ async function refresh() {
   if (status !== 401) setTimeout(refresh, REFRESH_MS); // each try would ask for the password
 }
 
-if ("refresh" in document.currentScript.dataset) setTimeout(refresh, REFRESH_MS);
+// A device answers an order a moment before it sends its new state.
+const firstRefreshMs = document.querySelector(".passing") ? REFRESH_MS / 4 : REFRESH_MS;
+if ("refresh" in document.currentScript.dataset) setTimeout(refresh, firstRefreshMs);
 
 // Word of a failure stays until it is dismissed.
 for (const notice of document.querySelectorAll(".passing")) {
