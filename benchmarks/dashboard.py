@@ -25,7 +25,7 @@ from agent.monitoring.monitor import Monitor
 from benchmarks.common import Usage, print_table
 from gearwatch.dashboard.history import History
 from gearwatch.dashboard.trends import SPANS
-from tests.dashboards import Dashboard, message
+from tests.dashboards import CHROMIUM_OPTIONS, Dashboard, message
 from tests.machines import GEARBOX, Machine
 from tests.processes import Mosquitto
 
@@ -166,7 +166,7 @@ if __name__ == "__main__":
     header = ["Assets", "Fleet page, s (CPU)", "Asset page, s (CPU)", "Longest frame, ms"]
     with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
         chromium = playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), args=["--disable-gpu"]
+            executable_path=shutil.which("chromium"), args=CHROMIUM_OPTIONS
         )
         print_table(
             [*header, "% of a core", "MB", "Readings a second", "Load"],

@@ -13,6 +13,7 @@ from hypothesis import settings
 from agent.models.model import Model
 from export.rollout.signing import generate_keys
 from gearwatch import cli
+from tests.dashboards import CHROMIUM_OPTIONS
 from tests.devices import compile_bridge
 from tests.machines import QUICK_TRAINING, Machine, write_data_set
 from tests.processes import PATIENCE_S, Mosquitto, Subscriber
@@ -107,7 +108,7 @@ def browser():
         pytest.skip("Chromium is not installed")
     api.expect.set_options(timeout=1000 * PATIENCE_S)
     with api.sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu"])
+        yield playwright.chromium.launch(executable_path=program, args=CHROMIUM_OPTIONS)
 
 
 @pytest.fixture

@@ -25,6 +25,19 @@ from agent.captures.sender import CaptureSender
 from agent.messages.asset import Capture
 from tests.processes import PATIENCE_S, wait_for
 
+# The pop-ups of the address bar take a second of CPU in each new window. This list replaces
+# Playwright's own, so it also has the features of that one which would reach for the network.
+_UNWANTED = (
+    "WebUIOmniboxPopup,WebUIOmniboxAimPopup,AimEnabled,HttpsUpgrades,LensOverlay,MediaRouter,"
+    "NetworkTimeServiceQuerying,OptimizationHints,PaintHolding,PreconnectToSearch"
+)
+CHROMIUM_OPTIONS = [
+    "--disable-gpu",
+    "--disable-software-rasterizer",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    f"--disable-features={_UNWANTED}",
+]
+
 
 class Dashboard:
     def __init__(self, folder, url, *options):
