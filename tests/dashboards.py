@@ -9,7 +9,7 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from datetime import datetime, timedelta, timezone
 from http.client import HTTPConnection
@@ -22,6 +22,7 @@ import pytest
 
 from agent.captures.recorder import AssetCaptures, CaptureSettings
 from agent.captures.sender import CaptureSender
+from agent.delivery.settings import MqttSettings
 from agent.messages.asset import Capture
 from tests.processes import PATIENCE_S, wait_for
 
@@ -42,7 +43,7 @@ CHROMIUM_OPTIONS = [
 class Dashboard:
     def __init__(self, folder, url, *options):
         pytest.importorskip("flask")
-        self.folder = folder / "dashboard"
+        self.url, self.folder = url, folder / "dashboard"
         self.table = self.folder / "data.csv"
         words = ["dashboard", "--broker", url, "--data-dir", self.folder, "--port", 0, *options]
         self.command = [sys.executable, "-m", "gearwatch", *map(str, words)]
@@ -57,7 +58,8 @@ class Dashboard:
         self.process.communicate(timeout=PATIENCE_S)
         assert self.process.returncode == 0
 
-    __enter__ = start
+    def __enter__(self):
+        return self.start()
 
     def __exit__(self, *_):
         self.stop()
@@ -86,6 +88,21 @@ class Dashboard:
 
     def expect(self, path, text):
         return wait_for(lambda: text in (page := self.ask(path).text) and page, f"{text} on {path}")
+
+
+class ThreadedDashboard(Dashboard):
+    """The same server in this process, which saves the seconds that its imports take."""
+
+    def start(self):
+        from gearwatch.dashboard.server import DashboardSettings, serving
+
+        self._stack = ExitStack()
+        settings = DashboardSettings(MqttSettings(url=self.url), self.folder, port=0)
+        self.address = self._stack.enter_context(serving(settings))
+        return self
+
+    def stop(self):
+        self._stack.close()
 
 
 class Gate:

@@ -19,7 +19,7 @@ from firmware_bridge.tables.table import read_table
 from gearwatch.dashboard.history import EVENTS_KEPT, History
 from gearwatch.dashboard.labels import Labels
 from gearwatch.dashboard.trends import SPANS
-from tests.dashboards import Dashboard, capture_at, publish, send_capture
+from tests.dashboards import Dashboard, ThreadedDashboard, capture_at, publish, send_capture
 from tests.machines import RATE_HZ, RPM, Machine, noise
 from tests.processes import free_port
 
@@ -68,7 +68,7 @@ def test_a_capture_from_before_it_started_is_fetched(broker, subscriber, tmp_pat
         f"capture?id={send_capture(subscriber, 'd/pump', machine.asset, machine.block(2), sound)}"
     )
     subscriber.expect("pump/capture")
-    with Dashboard(tmp_path, broker.url) as dashboard:
+    with ThreadedDashboard(tmp_path, broker.url) as dashboard:
         dashboard.expect("/asset?name=d/pump", link)
         assert dashboard.ask(f"/{link}".replace("?", ".wav?")).text.startswith("RIFF")
         assert dashboard.ask("/capture.wav?id=../history.db").status == 404
@@ -93,7 +93,7 @@ def test_a_capture_from_before_it_started_is_fetched(broker, subscriber, tmp_pat
 def test_the_timeline_and_trends_are_exported_and_reported(broker, subscriber, tmp_path):
     formula, day_s = '=HYPERLINK("a", "\u00e9")', 86_400
     done, config = {"step": "done", "assets": ["pump"]}, {"changes": ["a limit"], "order": "c"}
-    with Dashboard(tmp_path, broker.url) as dashboard:
+    with ThreadedDashboard(tmp_path, broker.url) as dashboard:
         dashboard.await_broker()
         for name in ("d/fan", "d/pump"):
             publish(subscriber, "fault", name, state="healthy")
@@ -172,7 +172,7 @@ def test_what_earlier_releases_stored_opens_whole(stored, broker, tmp_path, monk
     with closing(sqlite3.connect(tmp_path / "dashboard/history.db")) as database:
         events = [json.loads(row[0]) for row in database.execute("SELECT payload FROM events")]
         points = database.execute("SELECT series, step_s, bucket, v0 FROM points").fetchall()
-    with Dashboard(tmp_path, broker.url) as dashboard:
+    with ThreadedDashboard(tmp_path, broker.url) as dashboard:
         rows = dashboard.table_at("/events.csv?name=line3/pump")
         assert [r["state"] for r in rows if r["kind"] == "event"] == [e["state"] for e in events]
         assert ("Kim, order 7" in [row["detail"] for row in rows]) == (

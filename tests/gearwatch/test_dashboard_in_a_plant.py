@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 import numpy as np
 import pytest
 
-from tests.dashboards import Dashboard, Gate, publish
+from tests.dashboards import Dashboard, Gate, ThreadedDashboard, publish
 from tests.machines import MOTOR, RATE_HZ, Machine
 from tests.processes import AgentProcess, Mosquitto, Subscriber, wait_for
 
@@ -66,7 +66,7 @@ def test_every_event_reading_and_waveform_outlasts_an_outage(page, recurring, tm
         witness = stack.enter_context(Subscriber(broker.port, session="witness"))
         agents_way, dashboards_way = (stack.enter_context(Gate(broker.port)) for _ in range(2))
         agent = AgentProcess(tmp_path, agents_way.url, {"pump": recurring}, captures=SHORT_CAPTURES)
-        dashboard = stack.enter_context(Dashboard(tmp_path, dashboards_way.url))
+        dashboard = stack.enter_context(ThreadedDashboard(tmp_path, dashboards_way.url))
         dashboard.await_broker()
         stack.enter_context(agent)
         dashboard.expect("/asset?name=line3/pump", "state healthy")
@@ -125,7 +125,7 @@ def measured_steps(dashboard):
 
 def test_what_a_broker_without_a_disk_has_lost_shows_as_a_hole(page, broker, recurring, tmp_path):
     agent = AgentProcess(tmp_path, broker.url, {"pump": recurring}, captures=SHORT_CAPTURES)
-    with agent, Gate(broker.port) as way, Dashboard(tmp_path, way.url) as dashboard:
+    with agent, Gate(broker.port) as way, ThreadedDashboard(tmp_path, way.url) as dashboard:
         wait_for(lambda: dashboard.ask("/asset?name=line3/pump").status == 200)
         wait_for(lambda: measured_steps(dashboard))
         way.is_open = False
@@ -146,7 +146,10 @@ def test_nothing_old_or_merely_stated_is_shown_as_current(page, tmp_path):
         name: replayed(tmp_path / f"{name}.npy", np.hstack([sound, then]), pace=4)
         for name, then in {"cut": np.zeros_like(still), "idle": still}.items()
     }
-    with persistent_broker(tmp_path) as broker, Dashboard(tmp_path, broker.url) as dashboard:
+    with (
+        persistent_broker(tmp_path) as broker,
+        ThreadedDashboard(tmp_path, broker.url) as dashboard,
+    ):
         dashboard.await_broker()
         with AgentProcess(tmp_path, broker.url, assets), Subscriber(broker.port) as witness:
             dashboard.expect("/", "line3/cut")

@@ -15,7 +15,8 @@ from agent.messages.asset import Verdict
 from agent.models.model import Model
 from agent.monitoring.monitor import Monitor
 from firmware_bridge.tables.table import read_table
-from tests.dashboards import Dashboard, publish, send_capture
+from gearwatch.pages.plot import unpacked
+from tests.dashboards import ThreadedDashboard, publish, send_capture
 from tests.machines import GEARBOX, MOTOR, QUICK_TRAINING, RATE_HZ, RPM, Machine, noise, tone
 from tests.processes import Mosquitto, Subscriber
 
@@ -24,9 +25,7 @@ expect = pytest.importorskip("playwright.sync_api").expect
 SHAFT_HZ = RPM / 60
 BARELY = {"teacher": {"epochs": 2, "warm_up_epochs": 1}, "student": {"epochs": 2}}
 SOUND = Verdict(state="healthy", rpm=RPM)
-TRACES = """plot => plot._fullData.map(({name, x, y, x0, dx}) => (
-    {name, x0, dx, x: x && [...x].filter((value) => value !== null), y: [...y]}
-))"""
+TRACES = "plot => JSON.stringify(plot._fullData.map(({x0, dx, y}) => ({x0, dx, y: [...y]})))"
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +34,7 @@ def plant(tmp_path_factory):
     with (
         Mosquitto(folder) as broker,
         Subscriber(broker.port, "none") as sender,
-        Dashboard(folder, broker.url) as dashboard,
+        ThreadedDashboard(folder, broker.url) as dashboard,
     ):
         dashboard.await_broker()
 
@@ -52,19 +51,36 @@ def plant(tmp_path_factory):
         yield SimpleNamespace(dashboard=dashboard, sender=sender, captured=captured)
 
 
+@pytest.fixture
+def still_page(page):
+    """Plotly takes seconds to start, so most tests look at the plots that come with the page."""
+    page.route("**/plotly.min.js", lambda route: route.abort())
+    return page
+
+
+def figure_of(page, title):
+    """Its traces, and the end of its horizontal axis."""
+    plot = page.get_by_role("img", name=title, exact=True)
+    figure = json.loads(plot.get_attribute("data-figure"))
+    traces = [trace | {"y": unpacked(trace["y"])} for trace in figure["data"]]
+    assert plot.locator(".still .trace").count() == len(traces)
+    return traces, figure["layout"]["xaxis"]["range"][1]
+
+
 def plot_of(page, title):
     plot = page.get_by_role("img", name=title, exact=True)
     expect(plot.locator(".scatterlayer .trace").first).to_be_attached()
     return plot
 
 
+def drawn(plot):
+    """As text, since Playwright passes long lists slowly."""
+    return json.loads(plot.evaluate(TRACES))
+
+
 def peak_of(trace):
     place = int(np.argmax(trace["y"]))
     return place * trace["dx"], trace["y"][place]
-
-
-def range_of(plot):
-    return plot.evaluate("plot => plot._fullLayout.xaxis.range")
 
 
 def scipys_peak(samples):
@@ -86,14 +102,14 @@ def test_a_modulated_tone_is_plotted_as_scipy_gives_it(page, plant):
         "Envelope spectrum": envelope,
         "Velocity spectrum": velocity,
     }.items():
-        assert peak_of(plot_of(page, title).evaluate(TRACES)[0]) == scipys_peak(truth)
+        assert peak_of(drawn(plot_of(page, title))[0]) == scipys_peak(truth)
     expect(page.locator("#plot-envelope-spectrum")).to_contain_text("a modulation of 50 %")
 
     waveform = plot_of(page, "Waveform")
     expect(waveform).to_contain_text("lowest and highest")
     waveform.evaluate("plot => Plotly.relayout(plot, {'xaxis.range': [2, 2.01]})")
     expect(waveform.locator(".legend")).to_have_text("samples")
-    (zoomed,) = waveform.evaluate(TRACES)
+    (zoomed,) = drawn(waveform)
     assert (zoomed["x0"], zoomed["dx"]) == (2, 1 / RATE_HZ)
     assert zoomed["y"][:128] == samples[0, 2 * RATE_HZ :][:128].tolist()
 
@@ -103,7 +119,8 @@ def test_a_modulated_tone_is_plotted_as_scipy_gives_it(page, plant):
 
     plot = plot_of(page, "Envelope spectrum")
     plot.scroll_into_view_if_needed()
-    area, top_hz = plot.locator(".nsewdrag").first.bounding_box(), range_of(plot)[1]
+    area = plot.locator(".nsewdrag").first.bounding_box()
+    top_hz = plot.evaluate("plot => plot.layout.xaxis.range[1]")
     at = area["x"] + area["width"] * 107.4 / top_hz, area["y"] + area["height"] * (1 - 1 / 1.45)
     page.mouse.move(*at)
     expect(plot.locator(".hovertext")).to_contain_text(re.compile(r"g RMS107.*Hz, order 3\.6"))
@@ -114,13 +131,13 @@ def test_a_modulated_tone_is_plotted_as_scipy_gives_it(page, plant):
     assert all(np.abs(cursors - hz).min() < 0.1 for hz in (214.8, 322.2, 97.4, 117.4))
 
 
-def test_a_fault_is_compared_with_its_baseline_in_a_chosen_band_and_in_orders(page, plant):
-    machine = Machine()
+def test_a_fault_is_compared_with_its_baseline_in_a_chosen_band_and_in_orders(still_page, plant):
+    page, machine = still_page, Machine()
     plant.captured("d/pump", machine, machine.block(1), SOUND)
     url = plant.captured("d/pump", machine, machine.block(5, "outer_race"))
     page.goto(f"{url}&low=2000&high=5000&axis=orders")
     expect(page.locator("#plot-envelope-spectrum")).to_contain_text("Of 2000 to 5000 Hz")
-    own, baseline, *marks = plot_of(page, "Envelope spectrum").evaluate(TRACES)
+    (own, baseline, *marks), _ = figure_of(page, "Envelope spectrum")
     order, rms_g = peak_of(own)
     assert order == pytest.approx(3.585, rel=0.02)
     assert baseline["y"][round(order / baseline["dx"])] < rms_g / 5
@@ -131,13 +148,13 @@ def test_a_fault_is_compared_with_its_baseline_in_a_chosen_band_and_in_orders(pa
     assert re.fullmatch(r"d_pump_\d{4}-.*_in-g\.wav", download.value.suggested_filename)
 
     page.get_by_role("link", name="Waterfall").click()
-    older, newer = plot_of(page, "Envelope spectra").evaluate(TRACES)
+    (older, newer), _ = figure_of(page, "Envelope spectra")
     at = round(order / newer["dx"])
     assert newer["y"][at] - 1 > 5 * older["y"][at] > 0  # each lies one row above the last
 
 
-def test_gear_wear_has_its_cited_lines_marked_and_no_sound_bearing(page, plant):
-    machine = Machine(GEARBOX)
+def test_gear_wear_has_its_cited_lines_marked_and_no_sound_bearing(still_page, plant):
+    page, machine = still_page, Machine(GEARBOX)
     monitor = Monitor(machine.asset, Model.load(), learns=False)
     for result in monitor.push(machine.block(6)):
         monitor.teach(result.window)
@@ -147,30 +164,29 @@ def test_gear_wear_has_its_cited_lines_marked_and_no_sound_bearing(page, plant):
     assert verdict.fault == "gear_wear"
     page.goto(plant.captured("d/mixer", machine, block, verdict))
     for title in ("Spectrum", "Velocity spectrum"):
-        plot = plot_of(page, title)
-        (cited,) = (one for one in plot.evaluate(TRACES) if one["name"] == "cited: gear wear")
+        traces, top_hz = figure_of(page, title)
+        (cited,) = (one for one in traces if one["name"] == "cited: gear wear")
         lines_hz = verdict.findings[0].evidence.lines_hz
-        assert all(np.abs(np.array(cited["x"]) - hz).min() < 0.01 for hz in lines_hz)
-        assert max(lines_hz) < range_of(plot)[1]
-    assert len(plot_of(page, "Envelope spectrum").evaluate(TRACES)) == 1
+        assert all(np.nanmin(np.abs(unpacked(cited["x"]) - hz)) < 0.01 for hz in lines_hz)
+        assert max(lines_hz) < top_hz
+    assert len(figure_of(page, "Envelope spectrum")[0]) == 1
     assert page.get_by_role("img", name="Synchronous average").count() == 2
 
 
-def test_the_cause_of_an_iso_alarm_is_in_view(page, plant):
-    machine = Machine(MOTOR | {"machine_class": "medium_rigid"})
+def test_the_cause_of_an_iso_alarm_is_in_view(still_page, plant):
+    page, machine = still_page, Machine(MOTOR | {"machine_class": "medium_rigid"})
     block = machine.as_block(machine.samples(5) + tone(420, 3, seconds=5))
     page.goto(plant.captured("d/blower", machine, block))
     expect(page.locator(".finding").first).to_contain_text("is in zone D")
-    plot = plot_of(page, "Velocity spectrum")
-    assert peak_of(plot.evaluate(TRACES)[0])[0] == pytest.approx(420, abs=1)
-    assert range_of(plot)[1] > 420
+    (velocity, *_), top_hz = figure_of(page, "Velocity spectrum")
+    assert peak_of(velocity)[0] == pytest.approx(420, abs=1)
+    assert top_hz > 420
 
 
 def test_labels_are_questioned_corrected_and_removed_and_then_train_a_model(
-    page, plant, tmp_path, gearwatch
+    still_page, plant, tmp_path, gearwatch
 ):
-    page.route("**/plotly.min.js", lambda route: route.abort())  # it is slow, and not needed here
-    machine, table = Machine(GEARBOX), plant.dashboard.table
+    page, machine, table = still_page, Machine(GEARBOX), plant.dashboard.table
     sound = plant.captured("d/hoist", machine, machine.block(5), SOUND, 5)
     block = machine.block(8, ("outer_race", "output.load"), severity=0.9)
     faulty = plant.captured("d/hoist", machine, block, seconds=5)
@@ -220,7 +236,7 @@ def test_a_part_of_the_picture_leads_to_its_trend_against_its_baseline(page, pla
     trend = page.get_by_role("img", name="Outer race")
     expect(trend).to_have_attribute("data-figure", re.compile(r"21\.0"))
     trend.hover()
-    measured, baseline = plot_of(page, "Outer race").evaluate(TRACES)
+    measured, baseline = drawn(plot_of(page, "Outer race"))
     assert (list(filter(None, measured["y"])), baseline["y"]) == ([2, 4, 21], [3, 3])
 
 
@@ -282,13 +298,13 @@ def test_reports_read_without_scripts_and_zoom_with_them(new_page, site, tmp_pat
     ):
         page.goto(path.as_uri())
         for title in titles:
-            drawn = page.get_by_role("img", name=title, exact=True).locator(
+            shapes = page.get_by_role("img", name=title, exact=True).locator(
                 "svg svg > :is(rect, path)"
             )
-            expect(drawn.first).to_be_attached()
+            expect(shapes.first).to_be_attached()
         shown = page.locator("body").inner_text()
         assert all(text in shown for text in ("Written at 2", *texts))
     page = new_page()
     page.goto(path.as_uri())
-    envelope = plot_of(page, "Envelope spectrum").evaluate(TRACES)[0]
+    envelope = drawn(plot_of(page, "Envelope spectrum"))[0]
     assert peak_of(envelope)[0] == pytest.approx(3.585 * SHAFT_HZ, rel=0.02)
