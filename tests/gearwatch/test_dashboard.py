@@ -9,8 +9,11 @@ from datetime import date, timedelta
 from pathlib import Path
 
 import numpy as np
+import paho.mqtt.client as mqtt
 import pytest
 import soundfile
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
 
 from agent.captures.store import CaptureStore
 from agent.messages.asset import Verdict
@@ -19,7 +22,14 @@ from firmware_bridge.tables.table import read_table
 from gearwatch.dashboard.history import EVENTS_KEPT, History
 from gearwatch.dashboard.labels import Labels
 from gearwatch.dashboard.trends import SPANS
-from tests.dashboards import Dashboard, ThreadedDashboard, capture_at, publish, send_capture
+from tests.dashboards import (
+    Dashboard,
+    ThreadedDashboard,
+    capture_at,
+    message,
+    publish,
+    send_capture,
+)
 from tests.machines import RATE_HZ, RPM, Machine, noise
 from tests.processes import free_port
 
@@ -88,6 +98,20 @@ def test_a_capture_from_before_it_started_is_fetched(broker, subscriber, tmp_pat
         assert not dashboard.table.exists()
         assert dashboard.post(labelling, **form).status == 303
         assert ",'=1+1," in dashboard.table.read_text()
+
+
+def test_a_message_with_mqtt_5_properties_is_read_too(broker, tmp_path):
+    properties = Properties(PacketTypes.PUBLISH)
+    properties.UserProperty = "bridge", "hall 2"
+    client = mqtt.Client(mqtt.CallbackAPIVersion.VERSION2, protocol=mqtt.MQTTv5)
+    with ThreadedDashboard(tmp_path, broker.url) as dashboard:
+        dashboard.await_broker()
+        client.connect("127.0.0.1", broker.port)
+        client.loop_start()
+        client.publish(*message("event", "d/a", id="1", state="alarm"), 1, properties=properties)
+        assert "d/a,event,alarm" in dashboard.expect("/events.csv", "alarm")
+    client.disconnect()
+    client.loop_stop()
 
 
 def test_the_timeline_and_trends_are_exported_and_reported(broker, subscriber, tmp_path):
