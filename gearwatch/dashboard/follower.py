@@ -149,7 +149,7 @@ class Follower:
                 self._feeds["events"].hang_up()  # so that the broker sends what was not stored
 
     def _arrive(self, raw: MQTTMessage) -> None:
-        self._arrived.append(Incoming(raw.topic, raw.payload, raw.retain))
+        self._arrived.append(Incoming(raw.topic, bytes(raw.payload), raw.retain))
 
     def _link_changed(self, connected: bool) -> None:
         if not connected:

@@ -26,7 +26,8 @@ def still(plot: Plot) -> Markup:
     x = Axis(layout["xaxis"], [trace["x"] for trace in own])
     y = Axis(layout["yaxis"], [trace["y"] for trace in own], upwards=True)
     overlay = Axis({"range": [0, 1]}, [], upwards=True)
-    shapes, texts = [_shading(shape, x, y) for shape in layout.get("shapes", ())], []
+    shapes = [_shading(shape, x, y) for shape in layout.get("shapes", ())]
+    texts: list[Markup] = []
     for trace in traces:
         draw = {"heatmap": _cells, "bar": _bars}.get(trace["type"], _scatter)
         for element in draw(trace, x, overlay if "yaxis" in trace else y):
