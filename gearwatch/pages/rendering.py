@@ -55,11 +55,9 @@ _TEMPLATES = jinja2.Environment(
 )
 _TEMPLATES.globals |= {"checked_parts": checked_parts, "mechanism": mechanism}
 _TEMPLATES.filters |= {
-    "fault": phrases.fault_phrase,
     "why": phrases.why_phrase,
     "remaining": phrases.remaining_phrase,
     "advice": phrases.advice_phrase,
-    "what": phrases.what_phrase,
     "finding": finding_in_words,
     "part": part_in_words,
     "duration": duration_in_words,
