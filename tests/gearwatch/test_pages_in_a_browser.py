@@ -253,7 +253,7 @@ def test_a_search_keeps_the_filter_and_a_removed_asset_says_so(page, plant):
     expect(page.get_by_role("heading", name="s/one")).to_be_visible()
     plant.sender.client.publish("gearwatch/s/one/fault", b"", 1, True)
     expect(page.get_by_role("alert")).to_contain_text("has been removed")
-    page.route("**/asset?*", lambda route: route.fulfill(status=401))
+    page.route(re.compile("/asset"), lambda route: route.fulfill(status=401))
     expect(page.get_by_role("alert")).to_contain_text("The token has changed")
 
 
