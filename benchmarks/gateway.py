@@ -19,6 +19,7 @@ from types import SimpleNamespace
 
 import numpy as np
 from asyncua.sync import Client
+from asyncua.ua import NodeId
 from pymodbus.client import ModbusTcpClient
 
 from benchmarks.common import Usage, print_table
@@ -92,7 +93,7 @@ class Clients:
         client.subscribe([(topic, 0) for topic in topics])
         url = f"opc.tcp://127.0.0.1:{ports['opcua']}"
         opcua = stack.enter_context(Client(url, timeout=60, watchdog_intervall=60))
-        nodes = [opcua.get_node(f"ns=2;s={name}/state_code") for name in names]
+        nodes = [opcua.get_node(NodeId(f"{name}/state_code", 2)) for name in names]
         while not all(data.StatusCode.is_good() for data in opcua.read_attributes(nodes)):
             time.sleep(2)
         handler = SimpleNamespace(datachange_notification=self._changed)

@@ -5,8 +5,8 @@ from statistics import fmean
 
 from agent.detectors.contract import Facts
 from agent.features.envelope import PADDING
-from agent.features.evidence import EvidenceRows
 from agent.features.impact_lines import MAINS_RIPPLE_HZ
+from agent.features.speed import Speed
 from agent.features.strays import Impacts
 from agent.messages.findings import Finding, RegularImpactsEvidence, SharpImpactsEvidence
 
@@ -26,7 +26,9 @@ def find(facts: Facts) -> Iterator[Finding]:
     spans = window.features.other_evidence or window.features.evidence
     for span in spans if facts.knows_speed else ():
         for impacts in span.regular():
-            if _is_stray(facts, span, impacts):
+            # A speed that the signal suggests may be the wrong one, so the stated one counts too.
+            speeds = [span.speed, *filter(None, [window.features.speed])]
+            if all(_is_stray(facts, speed, span.duration_s, impacts) for speed in speeds):
                 yield _regular(impacts, span.speed.shaft_hz)
                 return
     by_channel: list[float] = window.levels.kurtosis.tolist()
@@ -39,8 +41,8 @@ def find(facts: Facts) -> Iterator[Finding]:
         )
 
 
-def _is_stray(facts: Facts, span: EvidenceRows, impacts: Impacts) -> bool:
-    speed, rate_hz, bin_hz = span.speed, impacts.rate_hz, 1 / span.duration_s
+def _is_stray(facts: Facts, speed: Speed, duration_s: float, impacts: Impacts) -> bool:
+    rate_hz, bin_hz = impacts.rate_hz, 1 / duration_s
     if _is_mains(rate_hz, bin_hz):
         return False
     in_time = any(

@@ -62,9 +62,9 @@ class Envelopes(NamedTuple):
         for number, start in enumerate(plan.starts):
             slices[:, number, : plan.width] = whitened[:, start : start + plan.width]
         envelopes = plan.mixing @ np.abs(scipy.fft.ifft(slices, norm="forward", overwrite_x=True))
-        means = (envelopes @ plan.taper)[..., None] + _TINY
+        means = (envelopes @ plan.taper)[..., None]
         envelopes -= means
-        envelopes *= 2 / means
+        envelopes *= 2 / (means + _TINY)
         padded = np.zeros((*envelopes.shape[:2], PADDING * plan.length), np.float32)
         np.multiply(envelopes, plan.taper, out=padded[..., : plan.length])
         depth = np.abs(scipy.fft.rfft(padded, overwrite_x=True))[..., : plan.length] + _TINY

@@ -32,6 +32,8 @@ _LEAST_CHANGE, _LEAST_SPAN_CHANGE = 0.004, 0.001
 _LARGEST_CHANGE = 0.25
 # A span is this much longer than it must be, since its speed is measured once more.
 _MARGIN = 1.02
+# A span whose ends differ more in level holds a start or a stop, which smears every line.
+_STEADY_LEVEL_RATIO = 1.6
 
 
 class Follower:
@@ -65,9 +67,11 @@ class Follower:
             return Features.of(samples, rate_hz, kinematics, rpm, is_stroke=True)
         is_restated = abs((stated_hz or 1) / (self._stated_hz or 1) - 1) > _LEAST_CHANGE
         last = before if before and before.locked and not is_restated else None
+        follows = block.first_sample == self._end_sample
+        if last and not follows:  # after a gap, one line in its place proves little
+            last = last._replace(anchor=None)
         expected = Expected(stated_hz, self._range_hz, last, is_measured)
         features = Features.heard(samples, rate_hz, kinematics, expected)
-        follows = block.first_sample == self._end_sample
         if follows and not is_measured and before and (speed := _likeliest(features)):
             is_known = is_restated or (before.locked and speed.locked)
             change = 1 - before.shaft_hz / speed.shaft_hz
@@ -97,6 +101,12 @@ class Follower:
 
 def _likeliest(features: Features) -> Speed | None:
     return features.other_speed or features.speed
+
+
+def _has_moved(first: Block, last: Block) -> bool:
+    """Whether the usual level has changed. A median is deaf to a slow part's rare impacts."""
+    levels = [float(np.median(np.abs(np.diff(one.samples[:, ::7])))) for one in (first, last)]
+    return max(levels) > _STEADY_LEVEL_RATIO * min(levels)
 
 
 class _Track:
@@ -149,7 +159,10 @@ class _Span:
         self._turns += turns
         self._evidence_age_turns += turns
         shown_turns = max(turns, self.least_turns)
-        if self._turns >= (usual_turns if self._is_whole else _MARGIN * self._most_turns):
+        is_due = self._turns >= (usual_turns if self._is_whole else _MARGIN * self._most_turns)
+        if (is_due or not self._is_whole) and _has_moved(self._blocks[0], block):
+            self._restart()
+        elif is_due:
             search = Search.within(
                 self._kinematics, math.nextafter(self._most_turns, math.inf), shown_turns
             )

@@ -15,7 +15,7 @@ from agent.features.levels import Levels
 from agent.features.profile import Layout
 from agent.features.sensor_check import Extremes, Problems, in_words
 from agent.features.spectrum import Spectrum, quick_length
-from agent.features.speed import SPEED_TOLERANCE, SURE, Expected, Speed
+from agent.features.speed import LOCKED, SPEED_TOLERANCE, SURE, Expected, Speed
 from agent.features.speed_search import find_speed
 from agent.features.tachometer import Pulses
 from agent.messages.asset import OverallLevels
@@ -82,6 +82,9 @@ class Features(NamedTuple):
         if speed and stated_hz and not is_same_speed(speed.shaft_hz, stated_hz):
             trusted = Expected(stated_hz, is_measured=expected.is_measured, is_trusted=True)
             other, speed = speed, find_speed(spectrum, envelopes, kinematics, trusted)
+            if speed and speed.certainty > other.certainty:
+                # It is still searched for faults, but overrules no speed that fits as plainly.
+                other = other._replace(certainty=min(other.certainty, (LOCKED + SURE) / 2))
         frames, stated_rpm = Frames.of(spectrum.centred), 60 * top_hz or None
         return cls(spectrum, frames, envelopes, stated_rpm, speed, (), other_speed=other)
 

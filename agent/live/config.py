@@ -12,6 +12,7 @@ from pydantic import (
     ValidationInfo,
     model_validator,
 )
+from typing_extensions import Self
 
 from agent.captures.recorder import CaptureSettings
 from agent.delivery.settings import MqttSettings
@@ -43,8 +44,8 @@ class _AsWritten(Settings):
     @model_validator(mode="wrap")
     @classmethod
     def _keep_as_written(
-        cls, given: Any, parse: ModelWrapValidatorHandler["_AsWritten"], info: ValidationInfo
-    ) -> "_AsWritten":
+        cls, given: Any, parse: ModelWrapValidatorHandler[Self], info: ValidationInfo
+    ) -> Self:
         settings = parse(given)
         if isinstance(given, dict):
             given = Geometry._look_up_own_bearings(given, info)  # type: ignore[operator]

@@ -79,7 +79,7 @@ class Suspect:
         if not (self.signature.strikes and span.impacts):
             by_channel: list[float] = (span.tones.weights[:, row] @ span.tones.own[row]).tolist()
             return by_channel
-        strengths = []
+        strengths: list[float] = []
         for channel, band in enumerate(span.impacts.band[:, row].tolist()):
             low, high = (round(hz * spectrum.duration_s) for hz in span.bands_hz[band])
             is_plain = span.impacts.heights_db[channel, row, :2].max() > _PLAIN_DB

@@ -63,13 +63,17 @@ class Hold:
         self,
         found: list[Notice | Finding],
         running_s: float,
+        gap_s: float,
         was_checked: Callable[[Notice | Finding], bool],
     ) -> None:
-        """What this window could not have shown is left as it stands."""
+        """What this window could not have shown is left as it stands.
+
+        `gap_s` is the part of `running_s` before this window, which what is new has not lasted.
+        """
         seen = {item.key: item for item in reversed(found)}
         for item in found:
             if item.key not in self.tracks:
-                self.tracks[item.key] = Track(item)
+                self.tracks[item.key] = Track(item, lasted_s=-gap_s)
         for key, track in list(self.tracks.items()):
             now = seen.get(key)
             if now is None and track.standing.closed and not was_checked(track.item):

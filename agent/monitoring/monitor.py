@@ -156,7 +156,8 @@ class Monitor:
             history.life.trend.age_s += running_s
             if activity.is_judged:
                 found = self._follow(window, prediction, activity, point, running_s)
-        elif self._was_running:
+        # What a stop or a dead channel left in the averages and spans is not the machine's.
+        if not activity.is_running or activity.dead.keys() != self._dead.keys():
             self._follower.forget()
         self._ended_s, self._was_running = block.start_s + block.duration_s, activity.is_running
         self._dead = activity.dead
@@ -273,6 +274,7 @@ class Monitor:
         hold.update(
             found,
             running_s,
+            running_s - window.block.duration_s,
             lambda one: activity.could_show(one) and not waits_for_turns(window, one),
         )
         self._clipping.update(bool(window.clipped), delays.raise_windows, delays.raise_windows)

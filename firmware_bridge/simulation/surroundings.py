@@ -14,8 +14,8 @@ class Surroundings:
     def __init__(
         self, kinematics: Kinematics, sample_rate_hz: float, rng: np.random.Generator
     ) -> None:
-        mains_hz = rng.choice([50.0, 60.0])
-        mains_hz = self.mains_hz = kinematics.line_hz or float(mains_hz)
+        drawn_hz = float(rng.choice([50.0, 60.0]))
+        mains_hz = self.mains_hz = kinematics.line_hz or drawn_hz
         self._turning_sway = _sway_with_rotation(kinematics, rng)
         self._timed_sway = Tones.drawn(
             np.array([*log_uniform(rng, 0.3, 12, 4), 2 * mains_hz, 4 * mains_hz]),

@@ -9,6 +9,7 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -72,6 +73,8 @@ def run(arguments: argparse.Namespace) -> None:
             " Ctrl-C ends it." * stays,
             *mqtt.address,
         )
+        # Loading the simulator takes seconds, which must not come out of the story's time.
+        import_module("firmware_bridge.simulation.simulator")
         config = _config(mqtt, folder / "state", public, pace=_STORY_S / story_s)
         agent = Agent(parse_settings(AgentConfig, config, "the demo"))
         running = stack.enter_context(ThreadPoolExecutor(1)).submit(agent.run)

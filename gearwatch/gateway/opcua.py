@@ -158,7 +158,7 @@ class OpcUa(Output):
                 variant, status = ua.Variant(), bad
             else:
                 variant, status = ua.Variant(value, _TYPES[_VARIABLES[key].kind]), _GOOD
-            data = ua.DataValue(variant, status, measured, now)  # type: ignore[arg-type]
+            data = ua.DataValue(variant, status, measured, now)
             await write(nodes[key], AttributeIds.Value, data)
 
 

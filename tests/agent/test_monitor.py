@@ -90,6 +90,17 @@ def test_a_stopped_machine_keeps_its_findings_and_teaches_nothing(rig):
     assert rig.monitor.to_json()["history"] == learned
 
 
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("dead", [[0], [0, 1]])
+@pytest.mark.parametrize("level", [0, np.nan])
+def test_a_sensor_that_comes_back_raises_no_finding(built_in, seed, dead, level):
+    machine = Machine(QUICK, seed, channels=2)
+    samples = machine.samples(26)
+    samples[dead, round(8.4 * RATE_HZ) : round(16.4 * RATE_HZ)] = level
+    results = Monitor(machine.asset, built_in).push(machine.as_block(samples))
+    assert not any(result.verdict.findings for result in results)
+
+
 def test_baseline_and_findings_survive_a_restart(rig, built_in):
     rig.states(10, gain=2)
     saved = json.loads(json.dumps(rig.monitor.to_json()))

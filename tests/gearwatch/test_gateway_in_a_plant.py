@@ -25,12 +25,14 @@ def modbus_view(scene):
 
 def opcua_view(scene):
     from asyncua.sync import Client
+    from asyncua.ua import NodeId
 
     url = f"opc.tcp://127.0.0.1:{scene.ports['opcua']}"
     client = scene.stack.enter_context(Client(url, timeout=60, watchdog_intervall=60))
 
     def view():
-        nodes = [client.get_node(f"ns=2;s=line3/gearbox1/{key}") for key in ("state", "fault")]
+        ids = [NodeId(f"line3/gearbox1/{key}", 2) for key in ("state", "fault")]
+        nodes = list(map(client.get_node, ids))
         data = client.read_attributes(nodes)
         if all(one.StatusCode.name == "BadNoCommunication" for one in data):
             return BAD

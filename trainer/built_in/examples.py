@@ -99,11 +99,11 @@ def simulate_run(seed: int) -> Run:
     samples = np.hstack([simulator.read(length / rate_hz, condition) for _ in range(count)])
     if rng.random() < 0.25:  # a sensor far from the source, or a noisy one
         noise = rng.standard_normal(samples.shape, np.float32)
-        samples += noise * np.float32(min(samples.std(), 0.3) * rng.uniform(0, 0.8))
+        samples += noise * np.float32(min(float(samples.std()), 0.3) * rng.uniform(0, 0.8))
     # Loud all over, or scaled in the wrong unit: neither makes a shaft fault.
     rescaled = not any(s.part == "shaft" for s in faults) and rng.random() < 0.25
     if rescaled := rescaled and habits.quietness == 1 and habits.resonant_share == 1:
-        samples *= np.float32(log_uniform(rng, 1, 30) / max(1, samples.std() / 0.4))
+        samples *= np.float32(log_uniform(rng, 1, 30) / max(1, float(samples.std()) / 0.4))
     stated_rpm = rpm * (1 + rng.uniform(-0.03, 0.03) * (rng.random() < 0.6))
     windows, is_sound = np.split(samples, count, axis=1), not severities and not rescaled
     return Run(kinematics, stated_rpm, rate_hz, windows, list(severities), is_sound)
@@ -184,7 +184,7 @@ def _draw_machine(rng: np.random.Generator) -> tuple[Kinematics, float, int, int
         rate_hz = int(rng.choice(ranges.sample_rates_hz))
         length = window_length(rate_hz, rpm, kinematics)
         least = math.ceil(1.06 * turns_needed(kinematics)[-1] / (rpm / 60 * length / rate_hz))
-        count = max(least, min(rng.choice(_WINDOW_COUNTS), _MOST_SAMPLES // length))
+        count = max(least, min(int(rng.choice(_WINDOW_COUNTS)), _MOST_SAMPLES // length))
         fastest_mesh_hz = max((mesh.order for mesh in kinematics.meshes), default=0) * rpm / 60
         if count * length <= _MOST_SAMPLES and 2.2 * fastest_mesh_hz < 0.45 * rate_hz:
             return kinematics, rpm, rate_hz, length, count
