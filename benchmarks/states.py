@@ -133,7 +133,7 @@ def sound_months(machines, first_seed):
 if __name__ == "__main__":
     parser = parser_with_data(__doc__)
     parser.add_argument("--machines", type=int, default=20)
-    parser.add_argument("--first-seed", type=int, default=FIRST_SEED)
+    parser.add_argument("--first-seed", type=int, default=FIRST_SEED + 100)
     arguments = parser.parse_args()
     real_lives(arguments.data)
     sound_months(arguments.machines, arguments.first_seed)
