@@ -22,6 +22,9 @@ _FAINT_G = 0.05
 # then by chance. So unless the model is this sure, they must have grown by this much.
 _SURE, _GROWN_DB = 0.98, 2.0
 
+MESH_ALLOWANCE_DB = 5.0
+"""Mesh tones follow the load far more closely than a shaft's own do."""
+
 
 def find(facts: Facts) -> Iterator[Finding]:
     for suspect, probability in facts.prediction.named:
@@ -93,7 +96,8 @@ def _was_learned_as_sound(facts: Facts, suspect: Suspect) -> bool:
     if any(finding.component == signature.component for finding in facts.standing):
         return False
     rise_db = departure.over_start_db[suspect.channel, facts.window.layout.place_of(signature)]
-    return bool(rise_db != 0 and rise_db < _GROWN_DB)  # a line that is not known has exactly 0
+    least_db = _GROWN_DB + MESH_ALLOWANCE_DB * (signature.part == "mesh")
+    return bool(rise_db != 0 and rise_db < least_db)  # a line that is not known has exactly 0
 
 
 def _has_grown_loud(facts: Facts, suspect: Suspect) -> bool:

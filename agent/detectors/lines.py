@@ -4,15 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from agent.detectors.built_in_model import finding_of
+from agent.detectors.built_in_model import MESH_ALLOWANCE_DB, finding_of
 from agent.detectors.contract import Departure, Facts
 from agent.messages.findings import Finding
 from agent.models.suspect import Suspect
 
 # Impacts that the built-in model is unsure of count once their lines have doubled in power.
 _IMPACT_RISE_DB = 3.0
-# Mesh tones follow the load far more closely than a shaft's own do.
-_MESH_ALLOWANCE_DB = 5.0
 # A line must also leave its own scatter behind, and stand clear of the noise.
 _DEVIATIONS = 2.5
 _PLAIN_TONE_DB = 14.0
@@ -46,7 +44,7 @@ def _grown_tones(facts: Facts, departure: Departure) -> Iterator[Finding]:
         signature = layout.signatures[place - layout.impacts.start]
         # What lifts the whole spectrum lifts every line too, and is no fault of this part.
         excess_db = tones_db[channel, number] - departure.rises_db[channel]
-        excess_db -= _MESH_ALLOWANCE_DB * (signature.part == "mesh")
+        excess_db -= MESH_ALLOWANCE_DB * (signature.part == "mesh")
         if excess_db < max(least_db, _DEVIATIONS * departure.spread_db[channel, place]):
             continue
         span = next(span for span in evidence if signature in span.search.signatures)

@@ -2,7 +2,7 @@
 
 import math
 from functools import lru_cache
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 import scipy.fft
@@ -132,8 +132,8 @@ def averager(count: int) -> Floats:
 
 def hann_offset(below: AmplitudeT, at: AmplitudeT, above: AmplitudeT) -> AmplitudeT:
     """How many bins a tone lies above the middle of three. It is exact up to one bin."""
-    offset: AmplitudeT = 2 * (above - below) / (below + 2 * at + above)
-    return offset
+    offset: Any = 2 * (above - below) / (below + 2 * at + above)
+    return cast(AmplitudeT, offset)
 
 
 def decibels(power: Floats) -> Floats:

@@ -44,7 +44,7 @@ def named(verdict):
 def test_each_fault_is_named_on_its_component_with_the_speed_2_percent_off(built_in, asset, part):
     stated = asset | {"rpm": asset["rpm"] * 1.02}
     machines = [Machine(asset, seed) for seed in range(5)]
-    verdicts = [named(verdict_on(built_in, machine, part, asset=stated)) for machine in machines]
+    verdicts = [named(verdict_on(built_in, m, part, asset=stated, severity=0.8)) for m in machines]
     assert verdicts.count({part}) >= 4
 
 
