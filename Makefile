@@ -7,7 +7,7 @@ demo: .venv/installed-demo
 	$(BIN)/gearwatch demo $(ARGS)
 
 test: .venv/installed-dev
-	$(BIN)/pytest -q -n 2 $(ARGS)
+	$(BIN)/pytest -q -n 2 --dist loadgroup $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

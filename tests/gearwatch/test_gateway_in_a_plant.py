@@ -14,6 +14,9 @@ from tests.processes import AgentProcess, Mosquitto, Subscriber, free_port, wait
 for library in ("apprise", "asyncua", "prometheus_client", "pymodbus"):
     pytest.importorskip(library)
 
+# One worker plays the story for all the tests that look at it.
+pytestmark = pytest.mark.xdist_group("plant")
+
 ALARM, BAD = "alarm", "bad"
 
 
