@@ -19,7 +19,7 @@ from trainer.settings import TrainingSettings
 from trainer.site.pipeline import train
 
 SALT_AND_PEPPER_SHARE = 0.2
-QUICK = {"augmentation": {"examples": 1500}, "teacher": {"name": "committee"}}
+QUICK = {"augmentation": {"examples": 1500}, "student": {"epochs": 24}}
 
 
 def simclr_loss(encoder, batch, images):

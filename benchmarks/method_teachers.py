@@ -30,6 +30,8 @@ from trainer.teachers.imanpe import IMANPE
 from trainer.teachers.manifold import SEPARATIONS, fit_classifier
 
 EXAMPLES = 1500
+# So few examples need more passes than the default recipe's.
+EPOCHS, STUDENT = {"epochs": 16, "warm_up_epochs": 5}, {"epochs": 24}
 FRAME = slice(512, 1536)
 
 
@@ -45,14 +47,14 @@ def examples_of(training, test, seed):
 
 
 def taught(name, maker, examples, seed, **changes):
-    settings = TrainingSettings(seed=seed, teacher={"name": name, **changes})
+    settings = TrainingSettings(seed=seed, teacher={"name": name, **EPOCHS, **changes})
     return TEACHERS[name](TrainingJob(examples, maker.layout, settings, choose_device(), ""))
 
 
 def plain_encoder(maker, examples, held, seed, weighted=False):
     """Method 1's encoder with cross-entropy alone, on batches as they come."""
     torch.manual_seed(seed)
-    settings, labels = TrainingSettings(), torch.from_numpy(examples.labels)
+    settings, labels = TrainingSettings(teacher=EPOCHS), torch.from_numpy(examples.labels)
     encoder = AttentionEncoder(Scaling(maker.layout, examples.vectors), settings.teacher)
     head, weights = (
         nn.Linear(64, len(maker.classes)),
@@ -121,7 +123,11 @@ def rare_faults(data, folder, seeds):
             maker, examples, held = examples_of(*tables, seed)
             teacher = taught("attention", maker, examples, seed)
             job = TrainingJob(
-                examples, maker.layout, TrainingSettings(seed=seed), choose_device(), ""
+                examples,
+                maker.layout,
+                TrainingSettings(seed=seed, student=STUDENT),
+                choose_device(),
+                "",
             )
             student = train_student(job, teacher.logits(examples))
             logits = {

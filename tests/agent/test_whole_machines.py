@@ -163,6 +163,7 @@ def test_an_undeclared_shaft_that_passes_for_the_speed_hides_no_fault(built_in):
             [MOTOR, FAN],
             [("outer_race", "fan.left")],
         ),
+        (lambda: Signal().tones({6: 8}), [MOTOR], []),
         (lambda: Signal().tones({0.44: 9}), [MOTOR], [("unknown", None)]),
     ],
 )
