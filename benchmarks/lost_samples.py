@@ -1,17 +1,13 @@
-"""How verdicts hold up when a stream loses samples, and how well time stamps reveal the losses.
+"""How verdicts hold up when a stream loses samples, and how well time stamps reveal the losses."""
 
-python -m benchmarks.lost_samples DATA_FOLDER
-"""
-
-import sys
 import time
-from pathlib import Path
 
 import numpy as np
 
 from agent.models.model import Model
 from agent.monitoring.monitor import Monitor
 from agent.settings import AssetSettings
+from benchmarks.common import parser_with_data
 from firmware_bridge.recordings.recording import open_recording
 from firmware_bridge.tables.table import read_table
 from tests.devices import through_lossy_driver, through_lossy_link
@@ -57,5 +53,6 @@ def counting():
 
 
 if __name__ == "__main__":
+    data = parser_with_data(__doc__).parse_args().data
     counting()
-    verdicts(Path(sys.argv[1], "cwru/all.csv"))
+    verdicts(data / "cwru/all.csv")

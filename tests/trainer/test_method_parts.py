@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 import torch
 
+from agent.features.site import SiteLayout
+from trainer.discovery.discover import merged
+from trainer.examples.windows import Examples
 from trainer.loop import balanced_batches
 from trainer.scores import Confusion
 from trainer.teachers.attention import supervised_contrastive_loss
@@ -47,3 +50,14 @@ def test_scores():
     confusion = Confusion.of(["healthy"] * 4 + ["ball"], ["healthy"] * 3 + ["ball"] * 2)
     assert (confusion.balanced_accuracy, confusion.false_alarm_rate) == (0.875, 0.25)
     assert confusion.f1("ball") == pytest.approx(2 / 3)
+
+
+@pytest.mark.parametrize(("kinds", "clusters"), [(8, 16), (12, 16), (24, 24)])
+def test_like_clusters_are_merged_but_unlike_ones_never(kinds, clusters):
+    layout = SiteLayout(sample_rate_hz=1000, channels=1, uses_speed=False)
+    rng, fine = np.random.default_rng(0), np.arange(240) % 24
+    vectors = rng.normal(0, 9, (kinds, layout.channel_width))[fine % kinds]
+    vectors += rng.normal(0, 1, vectors.shape)
+    examples = Examples(vectors, *[None] * 5, labels=fine % kinds)
+    found = merged(fine, examples, layout)
+    assert len(set(zip(found, examples.labels, strict=True))) == found.max() + 1 == clusters

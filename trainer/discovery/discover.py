@@ -1,6 +1,7 @@
 """From a table without labels to a cluster for each row."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.cluster.hierarchy import cut_tree, ward
@@ -25,7 +26,6 @@ _MOST_CLUSTERS = 30
 _NEARLY_AS_GOOD = 0.85
 # A person will name about this many by hand.
 _FEW_CLUSTERS = 16
-_MERGED_NEARLY_AS_GOOD = 0.9
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ def cluster(embeddings: Floats) -> Labels:
     """
     reach = NearestNeighbors(n_neighbors=_CORE_NEIGHBOURS).fit(embeddings).kneighbors()[0][:, -1]
     smallest = max(float(np.quantile(reach, 0.7)), 1e-4)
-    candidates = []
+    candidates: list[Labels] = []
     for radius in np.geomspace(smallest, max(4 * smallest, 2 * float(reach.max())), _RADII):
         found = DBSCAN(radius, min_samples=_CORE_NEIGHBOURS + 1).fit_predict(embeddings)
         if 1 <= found.max() < _MOST_CLUSTERS:
@@ -86,7 +86,9 @@ def cluster(embeddings: Floats) -> Labels:
             candidates.append(found)
     if not candidates:
         return np.zeros(len(embeddings), np.int64)
-    return _first_good(candidates, embeddings, _NEARLY_AS_GOOD)
+    qualities = [_separation(embeddings, found) for found in candidates]
+    enough = min(max(qualities), _NEARLY_AS_GOOD * max(qualities))
+    return next(c for c, quality in zip(candidates, qualities, strict=True) if quality >= enough)
 
 
 def merged(clusters: Labels, examples: Examples, layout: SiteLayout) -> Labels:
@@ -100,12 +102,11 @@ def merged(clusters: Labels, examples: Examples, layout: SiteLayout) -> Labels:
         width = 2 * (layout.bands + layout.order_cells)
         curves = by_channel[..., :width].reshape(len(examples), -1)
         centres = np.array([curves[clusters == number].mean(axis=0) for number in range(count)])
-        cuts = cut_tree(ward(centres)).T[:-1]
-        clusters = _first_good(list(cuts[:, clusters]), curves, _MERGED_NEARLY_AS_GOOD)
+        # Two kinds in one cluster cannot be named, so it merges no further than it must.
+        cuts = cut_tree(ward(centres)).T[count - _FEW_CLUSTERS :: -1]
+        clusters = max(cuts[:, clusters], key=partial(_separation, curves))
     return np.asarray(np.argsort(np.argsort(-np.bincount(clusters), kind="stable"))[clusters])
 
 
-def _first_good(candidates: list[Labels], points: Floats, share_of_best: float) -> Labels:
-    qualities = [silhouette_score(points, c, sample_size=3000, random_state=0) for c in candidates]
-    enough = min(max(qualities), share_of_best * max(qualities))
-    return next(c for c, quality in zip(candidates, qualities, strict=True) if quality >= enough)
+def _separation(points: Floats, clusters: Labels) -> float:
+    return float(silhouette_score(points, clusters, sample_size=3000, random_state=0))
