@@ -97,7 +97,7 @@ class Clients:
         while not all(data.StatusCode.is_good() for data in opcua.read_attributes(nodes)):
             time.sleep(2)
         handler = SimpleNamespace(datachange_notification=self._changed)
-        opcua.create_subscription(1000 * POLL_EVERY_S, handler).subscribe_data_change(nodes)
+        opcua.create_subscription(1000 * POLL_EVERY_S, handler).subscribe_data_change_many(nodes)
         self._modbus = ModbusTcpClient("127.0.0.1", port=ports["modbus"], timeout=60)
         stack.enter_context(self._modbus)
         self._stop = threading.Event()

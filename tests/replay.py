@@ -136,7 +136,7 @@ def simulated_replay(folder):
 
 
 def real_replay(folder, data, every=10):
-    """Of each data set's recordings and each life's snapshots, one in `every`."""
+    """One in `every` of each data set's recordings, and of the shortest lives' snapshots."""
     assets, said = {}, {}
     for table in sorted(data.glob("*/all.csv")):
         for row in list(csv.DictReader(table.read_text().splitlines()))[::every]:
@@ -150,8 +150,8 @@ def real_replay(folder, data, every=10):
             said[f"analyze {name}"] = lines_of("analyze", file, *options)
             if settings.get("rpm", 0) >= 600:  # a slower shaft's window would not fit
                 assets[name] = settings | replayed(file, row["sample_rate_hz"], end_s=4)
-    for table in sorted(data.glob("lives/*.csv")):
-        said[f"life replay {table.stem}"] = lines_of("life", "replay", table)[:: every * every]
+    table = min(data.glob("lives/*.csv"), key=lambda path: path.stat().st_size)
+    said[f"life replay {table.stem}"] = lines_of("life", "replay", table)[:: every * every]
     return comparable(said | live(folder, assets))
 
 

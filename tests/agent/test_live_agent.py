@@ -61,7 +61,9 @@ def test_after_a_kill_the_will_is_sent_and_baseline_and_seq_go_on(broker, subscr
     numbers = sorted({payload["seq"] for payload in subscriber.payloads("/telemetry")})
     assert numbers == list(range(1, len(numbers) + 1))
     assert len({payload["id"] for payload in subscriber.payloads("/telemetry")}) == len(numbers)
-    assert len({event["id"] for event in subscriber.payloads("/event")}) == 2
+    # A kill between storing an event and saving the state repeats that event.
+    states = list({event["id"]: event["state"] for event in subscriber.payloads("/event")}.values())
+    assert states in (["learning", "healthy"], ["learning", "healthy", "healthy"])
 
 
 def test_speed_and_load_come_from_topics(broker, subscriber, tmp_path):
