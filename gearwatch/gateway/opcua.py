@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from asyncua import ua
+from asyncua.common.node import Node
 from asyncua.crypto import uacrypto
 from asyncua.crypto.permission_rules import User, UserRole
 from asyncua.server.internal_server import InternalServer
@@ -101,15 +102,14 @@ class OpcUa(Output):
     def __init__(self, context: Context) -> None:
         assert context.config.opcua
         self._settings, self._board = context.config.opcua, context.board
-        self._devices: set[str] = set()
+        self._devices: dict[str, Node] = {}
         self._nodes: dict[str, dict[str, ua.NodeId]] = {}
         self._unbuilt: dict[str, None] = {}
 
     async def start(self) -> str:
         self._server = server = await _server(self._settings)
         await server.register_namespace(NAMESPACE)
-        objects = _standard(ObjectIds.ObjectsFolder)
-        await self._add([_object(objects, _id(_ROOT), "gearwatch", ObjectIds.FolderType)])
+        self._root = await server.nodes.objects.add_folder_with_id(_id(_ROOT), _name("gearwatch"))
         # Clients that reconnect must find the nodes that they had.
         for name in self._board.fleet.assets:
             await self._build(Reading(name, unix_s=time.time()))
@@ -136,18 +136,14 @@ class OpcUa(Output):
     async def _build(self, reading: Reading) -> None:
         device, asset = reading.name.split("/")
         if device not in self._devices:
-            self._devices.add(device)
-            await self._add([_object(_id(_ROOT), _id(device), device, ObjectIds.FolderType)])
-        parent = _id(reading.name)
+            self._devices[device] = await self._root.add_folder_with_id(_id(device), _name(device))
+        parent = await self._devices[device].add_object_with_id(_id(reading.name), _name(asset))
         nodes = self._nodes[reading.name] = {k: _id(f"{reading.name}/{k}") for k in _VARIABLES}
-        await self._add([_object(_id(device), parent, asset, ObjectIds.BaseObjectType)])
-        await self._add([_variable(parent, node, key) for key, node in nodes.items()])
-        await self._write(reading, None)
-        gc.freeze()  # a full collection would walk every node, and stall the loop
-
-    async def _add(self, items: list[ua.AddNodesItem]) -> None:
+        items = [_variable(parent.nodeid, node, key) for key, node in nodes.items()]
         for result in await self._server.iserver.isession.add_nodes(items):
             result.StatusCode.check()
+        await self._write(reading, None)
+        gc.freeze()  # a full collection would walk every node, and stall the loop
 
     async def _write(self, reading: Reading, only: Values | None) -> None:
         nodes, write = self._nodes[reading.name], self._server.iserver.aspace.write_attribute_value
@@ -185,15 +181,6 @@ async def _server(settings: OpcUaSettings) -> Server:
     await server.set_application_uri(uri)
     await server.set_build_info(NAMESPACE, "", "gearwatch", version("gearwatch"), "", _now())
     return server
-
-
-def _object(parent: ua.NodeId, node: ua.NodeId, name: str, kind: int) -> ua.AddNodesItem:
-    attributes, item = ua.ObjectAttributes(), ua.AddNodesItem()
-    attributes.DisplayName = ua.LocalizedText(name)
-    item.ParentNodeId, item.RequestedNewNodeId, item.BrowseName = parent, node, _name(name)
-    item.NodeClass, item.NodeAttributes = ua.NodeClass.Object, attributes
-    item.ReferenceTypeId, item.TypeDefinition = _standard(ObjectIds.Organizes), _standard(kind)
-    return item
 
 
 def _variable(parent: ua.NodeId, node: ua.NodeId, key: str) -> ua.AddNodesItem:
