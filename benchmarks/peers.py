@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import chain, product
 
 import numpy as np
 import torch
@@ -12,102 +13,177 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from torch import nn
 
-from firmware_bridge.recordings.recording import open_recording
-from firmware_bridge.tables.table import Entry, read_table
+from firmware_bridge.machine.bearings import Bearing
+from trainer.examples.augmentation import augmented_window
+from trainer.examples.clips import load_clips
+from trainer.scores import Confusion
+from trainer.settings import AugmentationSettings
 
 FRAME = 2048
 HIGHEST_RATE_HZ = 12_800
+AUGMENTATIONS = {
+    "none": None,
+    "noise": AugmentationSettings(speed_change=0, colouring_db=0),
+    "speed": AugmentationSettings(noisy_share=0, colouring_db=0),
+    "colouring": AugmentationSettings(noisy_share=0, speed_change=0),
+    "all": AugmentationSettings(),
+}
+SCALES = {"raw": lambda x: x, "standardised": lambda x: x / x.std(axis=-1, keepdims=True)}
 
 
 @dataclass
 class Second:
     samples: np.ndarray
     rate_hz: float
-    entry: Entry
+    rpm: float | None
+    bearing: Bearing | None
+    label: str
+
+    @classmethod
+    def of(cls, clip, samples, rpm, rate_hz):
+        ratio = Fraction(round(rate_hz), round(clip.recording.sample_rate_hz))
+        samples = signal.resample_poly(samples[0] - samples[0].mean(), *ratio.as_integer_ratio())
+        samples = samples[: round(rate_hz)].astype(np.float32)
+        return cls(samples, rate_hz, rpm, clip.entry.bearing, clip.label)
 
 
-def read_seconds(table, rate_hz=None, hop_s=1.0):
-    seconds = []
-    for row in read_table(table):
-        recording = open_recording(row.entry)
-        rate = rate_hz or min(recording.sample_rate_hz, HIGHEST_RATE_HZ)
-        ratio = Fraction(round(rate), round(recording.sample_rate_hz))
-        samples = signal.resample_poly(recording.read()[0], ratio.numerator, ratio.denominator)
-        starts = range(0, len(samples) - round(rate) + 1, round(hop_s * rate))
-        seconds += [Second(samples[at : at + round(rate)], rate, row.entry) for at in starts]
-    return seconds
+def recorded_seconds(clips, rate_hz):
+    return [
+        Second.of(clip, clip.recording.read(at, at + clip.window_length), clip.entry.rpm, rate_hz)
+        for clip in clips
+        for at in clip.start + clip.window_length * np.arange(clip.windows)
+    ]
 
 
-def with_noise(samples, snr_db, rng):
-    return samples + samples.std() * 10 ** (-snr_db / 20) * rng.standard_normal(samples.shape)
+def augmented_seconds(clips, rate_hz, settings, count, rng):
+    """Varied by the trainer's own code, in equal numbers of each class."""
+    classes = [[c for c in clips if c.label == label] for label in sorted({c.label for c in clips})]
+    drawn = [own[n % len(own)] for own in classes for n in range(count // len(classes))]
+    variants = ((clip, augmented_window(clip, settings, rng)) for clip in drawn)
+    return [Second.of(clip, own.samples, own.rpm, rate_hz) for clip, own in variants]
 
 
-def frames_of(second):
-    frames = second.samples[: len(second.samples) // FRAME * FRAME].reshape(-1, FRAME)
-    return stats.zscore(frames, axis=1).astype(np.float32)[:, None]
+def labels_of(seconds):
+    return [second.label for second in seconds]
 
 
-class Forest:
+def score_peers(training, tests, seed, count, names):
+    """Each peer's balanced accuracy, raw and standardised, with each augmentation."""
+    rng, clips = np.random.default_rng(seed), load_clips(training)
+    rate_hz = min(clips[0].recording.sample_rate_hz, HIGHEST_RATE_HZ)
+    recorded = recorded_seconds(clips, rate_hz)
+    sets = {
+        title: recorded + (augmented_seconds(clips, rate_hz, own, count, rng) if own else [])
+        for title, own in AUGMENTATIONS.items()
+    }
+    held = {name: recorded_seconds(load_clips(test), rate_hz) for name, test in tests.items()}
+    scores = {protocol: {} for protocol in tests}
+    for name, inputs in product(names, SCALES):
+        peer = PEERS[name](SCALES[inputs], list(chain(*sets.values())), seed)
+        questions = {protocol: peer.inputs(seconds) for protocol, seconds in held.items()}
+        for title, seconds in sets.items():
+            peer.fit(seconds)
+            for protocol, seconds in held.items():
+                said = list(peer.predict(questions[protocol]))
+                confusion = Confusion.of(labels_of(seconds), said)
+                scores[protocol][f"{name}, {inputs}, {title}"] = confusion.balanced_accuracy
+    return scores
+
+
+class Peer:
+    def __init__(self, scale, _training, seed):
+        self.scale, self.seed, self.rng = scale, seed, np.random.default_rng(seed)
+
+    def inputs(self, seconds):
+        """Each second's frames, as (frames, 1, FRAME)."""
+        whole = (second.samples[: len(second.samples) // FRAME * FRAME] for second in seconds)
+        return [self.scale(samples.reshape(-1, 1, FRAME)) for samples in whole]
+
+
+class Forest(Peer):
     """200 trees on five time statistics and envelope peaks at each fault frequency's harmonics."""
 
-    def fit(self, seconds, labels, seed):
-        self.forest = RandomForestClassifier(200, random_state=seed)
-        self.forest.fit([self._features(second) for second in seconds], labels)
+    def fit(self, seconds):
+        self.forest = RandomForestClassifier(200, random_state=self.seed, class_weight="balanced")
+        self.forest.fit(self.inputs(seconds), labels_of(seconds))
 
-    def predict(self, seconds):
-        return self.forest.predict([self._features(second) for second in seconds])
+    def predict(self, inputs):
+        return self.forest.predict(inputs)
+
+    def inputs(self, seconds):
+        x = self.scale(np.array([second.samples for second in seconds]))
+        rms = x.std(axis=1)
+        shapes = stats.kurtosis(x, axis=1), stats.skew(x, axis=1), np.abs(x).max(axis=1) / rms
+        rows = np.column_stack([rms, np.ptp(x, axis=1), *shapes])
+        if not seconds[0].bearing:
+            return rows
+        high = signal.sosfilt(signal.butter(4, 500, "high", fs=seconds[0].rate_hz, output="sos"), x)
+        spectra = np.abs(np.fft.rfft(np.abs(signal.hilbert(high)))) / x.shape[1]
+        return np.hstack([rows, list(map(self._peaks, spectra, seconds))])
 
     @staticmethod
-    def _features(second):
-        x, entry = second.samples - second.samples.mean(), second.entry
-        rms = x.std()
-        row = [rms, np.ptp(x), stats.kurtosis(x), stats.skew(x), np.abs(x).max() / rms]
-        if bearing := entry.bearing:
-            high = signal.sosfilt(signal.butter(4, 500, "high", fs=second.rate_hz, output="sos"), x)
-            spectrum = np.abs(np.fft.rfft(np.abs(signal.hilbert(high)))) / len(x)
-            for order in (bearing.bpfo, bearing.bpfi, 2 * bearing.bsf, bearing.ftf):
-                lines = order * entry.rpm / 60 * np.arange(1, 6)
-                row += [spectrum[int(0.98 * hz) : int(1.02 * hz) + 2].max() for hz in lines]
-        return row
+    def _peaks(spectrum, second):
+        bearing = second.bearing
+        orders = np.outer((bearing.bpfo, bearing.bpfi, 2 * bearing.bsf, bearing.ftf), range(1, 6))
+        lines_hz = orders.ravel() * second.rpm / 60
+        return [spectrum[int(0.98 * hz) : int(1.02 * hz) + 2].max() for hz in lines_hz]
 
 
-class MiniRocketRidge:
-    def fit(self, seconds, labels, seed):
+class MiniRocketRidge(Peer):
+    FEWEST_FRAMES = 600
+
+    def __init__(self, scale, training, seed):
         from aeon.transformations.collection.convolution_based import MiniRocket
 
-        frames = [frames_of(second) for second in seconds]
-        self.transform = MiniRocket(random_state=seed).fit(np.concatenate(frames))
-        ridge = RidgeClassifierCV(alphas=np.logspace(-3, 3, 10))
+        super().__init__(scale, training, seed)
+        self.transform = MiniRocket(random_state=seed).fit(np.concatenate(super().inputs(training)))
+
+    def fit(self, seconds):
+        # Augmented seconds overlap, so a frame of each says as much as all its frames do.
+        each = max(1, self.FEWEST_FRAMES // len(seconds))
+        frames = [self.rng.permutation(own)[:each] for own in super().inputs(seconds)]
+        ridge = RidgeClassifierCV(alphas=np.logspace(-3, 3, 10), class_weight="balanced")
         self.ridge = make_pipeline(StandardScaler(with_mean=False), ridge)
         features = self.transform.transform(np.concatenate(frames))
-        self.ridge.fit(features, np.repeat(labels, [len(own) for own in frames]))
+        self.ridge.fit(features, np.repeat(labels_of(seconds), [len(own) for own in frames]))
 
-    def predict(self, seconds):
-        transformed = (self.transform.transform(frames_of(second)) for second in seconds)
-        return self.ridge.predict([features.mean(axis=0) for features in transformed])
+    def predict(self, inputs):
+        return self.ridge.predict(inputs)
+
+    def inputs(self, seconds):
+        return [self.transform.transform(own).mean(axis=0) for own in super().inputs(seconds)]
 
 
-class Wdcnn:
+class Wdcnn(Peer):
     """A wide first kernel and four small ones (Zhang et al., Sensors 17:425)."""
 
     STEPS = 600
+    CONVOLUTIONS = (
+        (1, 16, 64, 16, 24),
+        (16, 32, 3, 1, 1),
+        (32, 64, 3, 1, 1),
+        (64, 64, 3, 1, 1),
+        (64, 64, 3, 1, 0),
+    )
 
-    def fit(self, seconds, labels, seed):
-        torch.manual_seed(seed)
-        rng = np.random.default_rng(seed)
-        self.classes, numbers = np.unique(labels, return_inverse=True)
+    def fit(self, seconds):
+        torch.set_num_threads(1)
+        torch.manual_seed(self.seed)
+        self.classes, numbers = np.unique(labels_of(seconds), return_inverse=True)
         layers = []
-        for shape in ((1, 16, 64, 16, 24), (16, 32, 3, 1, 1), (32, 64, 3, 1, 1), (64, 64, 3, 1, 1)):
-            layers += [nn.Conv1d(*shape), nn.BatchNorm1d(shape[1]), nn.ReLU(), nn.MaxPool1d(2)]
-        layers += [nn.Conv1d(64, 64, 3), nn.BatchNorm1d(64), nn.ReLU(), nn.MaxPool1d(2)]
+        # These are one-dimensional, but PyTorch's images with the channels last are far quicker.
+        for inputs, outputs, kernel, stride, padding in self.CONVOLUTIONS:
+            layers += [nn.Conv2d(inputs, outputs, (1, kernel), (1, stride), (0, padding))]
+            layers += [nn.BatchNorm2d(outputs), nn.MaxPool2d((1, 2)), nn.ReLU()]
         layers += [nn.Flatten(), nn.Linear(192, 100), nn.BatchNorm1d(100), nn.ReLU()]
-        self.network = nn.Sequential(*layers, nn.Linear(100, len(self.classes)))
-        optimiser = torch.optim.Adam(self.network.parameters(), 1e-3)
+        layers = [nn.Unflatten(1, (1, 1)), *layers, nn.Linear(100, len(self.classes))]
+        self.network = nn.Sequential(*layers).to(memory_format=torch.channels_last)
+        optimiser = torch.optim.Adam(self.network.parameters(), 1e-3, fused=True)
         samples = np.array([second.samples for second in seconds], np.float32)
         windows = np.lib.stride_tricks.sliding_window_view(samples, FRAME, axis=1)
         for _ in range(self.STEPS):
-            rows = rng.integers(len(samples), size=64)
-            frames = stats.zscore(windows[rows, rng.integers(windows.shape[1], size=64)], axis=1)
+            rows, starts = self.rng.integers(windows.shape[:2], size=(64, 2)).T
+            frames = self.scale(windows[rows, starts])
             optimiser.zero_grad()
             logits = self.network(torch.from_numpy(frames[:, None]))
             nn.functional.cross_entropy(logits, torch.from_numpy(numbers[rows])).backward()
@@ -115,8 +191,8 @@ class Wdcnn:
         self.network.eval()
 
     @torch.no_grad()
-    def predict(self, seconds):
-        scores = [self.network(torch.from_numpy(frames_of(s))).softmax(1).mean(0) for s in seconds]
+    def predict(self, inputs):
+        scores = [self.network(torch.from_numpy(own)).softmax(1).mean(0) for own in inputs]
         return self.classes[torch.stack(scores).argmax(1).numpy()]
 
 

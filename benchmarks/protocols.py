@@ -5,7 +5,6 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +14,7 @@ from agent.models.bundle import parse_bundle
 from agent.models.model import Model
 from agent.runtimes.onnx_runtime import OnnxRuntime
 from benchmarks.common import parser_with_data, print_table
-from benchmarks.peers import PEERS, read_seconds, with_noise
+from benchmarks.peers import PEERS, score_peers
 from firmware_bridge.recordings.recording import open_recording
 from firmware_bridge.tables.table import read_table
 from tests.machines import write_table
@@ -23,7 +22,6 @@ from trainer.evaluation import evaluate
 from trainer.examples.clips import load_clips
 from trainer.examples.windows import TrainingJob
 from trainer.loop import choose_device, in_batches
-from trainer.scores import Confusion
 from trainer.settings import TrainingSettings
 from trainer.site.pipeline import train
 from trainer.site.student import train_student
@@ -37,7 +35,9 @@ def write_noisy_copy(table, folder):
     rng, rows = np.random.default_rng(0), []
     for number, row in enumerate(read_table(table)):
         whole = open_recording(row.entry.model_copy(update={"start_s": 0.0, "end_s": None}))
-        np.save(folder / f"{number}.npy", with_noise(whole.read()[0], NOISE_SNR_DB, rng))
+        samples = whole.read()[0]
+        noise = samples.std() * 10 ** (-NOISE_SNR_DB / 20) * rng.standard_normal(samples.shape)
+        np.save(folder / f"{number}.npy", samples + noise)
         rows.append(row.cells | {"file": f"{number}.npy"})
     return write_table(folder / "noisy.csv", rows)
 
@@ -81,25 +81,6 @@ def score_gearwatch(training, tests, seed, teacher):
     return scores
 
 
-def score_peers(training, tests, seed):
-    """Each peer is trained with and without added noise; the table keeps its better score."""
-    rng, scores = np.random.default_rng(seed), defaultdict(dict)
-    clean = read_seconds(training)
-    noisy = clean + [
-        replace(second, samples=with_noise(second.samples, rng.uniform(-6, 15), rng))
-        for second in 2 * clean
-    ]
-    for name, kind in PEERS.items():
-        for variant, seconds in (("clean", clean), ("noisy", noisy)):
-            peer = kind()
-            peer.fit(seconds, [second.entry.label for second in seconds], seed)
-            for protocol, test in tests.items():
-                held = read_seconds(test, clean[0].rate_hz)
-                confusion = Confusion.of([s.entry.label for s in held], list(peer.predict(held)))
-                scores[protocol][f"{name} {variant}"] = confusion.balanced_accuracy
-    return scores
-
-
 def run_job(job):
     scorer, training, tests, seed, *options = job
     scores = scorer(training, tests, seed, *options)
@@ -110,7 +91,9 @@ def run_job(job):
 def main():
     parser = parser_with_data(__doc__)
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--peer-seeds", type=int, default=1, help="0 leaves the peers out")
+    parser.add_argument("--peer-seeds", type=int, default=3, help="0 leaves the peers out")
+    parser.add_argument("--peers", nargs="+", default=list(PEERS), choices=PEERS)
+    parser.add_argument("--peer-examples", type=int, default=600, help="augmented seconds")
     parser.add_argument("--only", nargs="+", default=PROTOCOLS, choices=PROTOCOLS)
     parser.add_argument("--teacher", default="committee")
     parser.add_argument("--processes", type=int, default=2)
@@ -127,7 +110,10 @@ def main():
                     (score_gearwatch, training, tests, s, arguments.teacher)
                     for s in range(arguments.seeds)
                 ]
-                jobs += [(score_peers, training, tests, s) for s in range(arguments.peer_seeds)]
+                jobs += [
+                    (score_peers, training, tests, s, arguments.peer_examples, arguments.peers)
+                    for s in range(arguments.peer_seeds)
+                ]
                 if protocol == "new-load":
                     few = with_few_labels(training, Path(folder)), {"few-labels": tests[protocol]}
                     jobs += [
@@ -148,11 +134,13 @@ def table_row(protocol, scores):
         return np.array([np.mean(folds) for folds in scores[name].values()] or [np.nan])
 
     own = 100 * by_seed("gearwatch")
-    peers = [max(by_seed(f"{peer} {v}").mean() for v in ("clean", "noisy")) for peer in PEERS]
+    tried = [[name for name in scores if name.startswith(peer)] or [peer] for peer in PEERS]
+    best = [max(names, key=lambda name: by_seed(name).mean()) for names in tried]
     return [
         protocol,
         f"{own.mean():.1f} ({own.min():.1f} to {own.max():.1f})",
-        *(f"{100 * score:.1f}" for score in (*(by_seed(n).mean() for n in PARTS), *peers)),
+        *(f"{100 * by_seed(name).mean():.1f}" for name in PARTS),
+        *(f"{100 * by_seed(name).mean():.1f} ({name.partition(', ')[2]})" for name in best),
         *(f"{by_seed(name).mean():.0f}" for name in ("kB", "s")),
     ]
 

@@ -12,7 +12,7 @@ from agent.models.bundle import parse_bundle
 from agent.models.model import Model
 from agent.monitoring.monitor import Monitor
 from benchmarks.common import print_table, quickly_trained
-from benchmarks.peers import MiniRocketRidge, Second
+from benchmarks.peers import SCALES, MiniRocketRidge, Second
 from benchmarks.usual_libraries import UsualFeatures, unstrided_encoder
 from tests.machines import GEARBOX, MOTOR, RATE_HZ, RPM, Machine
 
@@ -37,9 +37,10 @@ def usual_pipeline(model, samples):
 
 
 def minirocket_pipeline(signal):
-    peer = MiniRocketRidge()
-    peer.fit([Second(samples, RATE_HZ, None) for samples in signal[:4]], [0, 0, 1, 1], seed=0)
-    return lambda samples: peer.predict([Second(samples, RATE_HZ, None)])
+    seconds = [Second(samples, RATE_HZ, RPM, None, n % 2) for n, samples in enumerate(signal[:4])]
+    peer = MiniRocketRidge(SCALES["standardised"], seconds, seed=0)
+    peer.fit(seconds)
+    return lambda samples: peer.predict(peer.inputs([Second(samples, RATE_HZ, RPM, None, None)]))
 
 
 def ms_per_second(pipeline, signal):
