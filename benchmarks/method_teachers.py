@@ -30,36 +30,39 @@ from trainer.teachers.imanpe import IMANPE
 from trainer.teachers.manifold import SEPARATIONS, fit_classifier
 
 EXAMPLES = 1500
-# So few examples need more passes than the default recipe's.
-EPOCHS, STUDENT = {"epochs": 16, "warm_up_epochs": 5}, {"epochs": 24}
 FRAME = slice(512, 1536)
 
 
-def examples_of(training, test, seed):
+def examples_of(training, test, seed, augmented=True):
     clips = load_clips(training)
     maker = ExampleMaker(layout_for(clips), tuple(sorted({c.label for c in clips})), Model.load())
     rng, augmentation = np.random.default_rng(seed), TrainingSettings().augmentation
-    return (
-        maker,
-        maker.augmented(clips, EXAMPLES, augmentation, rng, ""),
-        maker.plain(load_clips(test), ""),
-    )
+    if augmented:
+        examples = maker.augmented(clips, EXAMPLES, augmentation, rng, "")
+    else:
+        examples = maker.plain(clips, "")
+    return maker, examples, maker.plain(load_clips(test), "")
+
+
+def job_of(maker, examples, seed, **teacher):
+    """So many passes that every network takes about as many steps, whatever its examples."""
+    passes = round(EXAMPLES / len(examples))
+    teacher |= {"epochs": 16 * passes, "warm_up_epochs": 5 * passes}
+    settings = TrainingSettings(seed=seed, teacher=teacher, student={"epochs": 24 * passes})
+    return TrainingJob(examples, maker.layout, settings, choose_device(), "")
 
 
 def taught(name, maker, examples, seed, **changes):
-    settings = TrainingSettings(seed=seed, teacher={"name": name, **EPOCHS, **changes})
-    return TEACHERS[name](TrainingJob(examples, maker.layout, settings, choose_device(), ""))
+    return TEACHERS[name](job_of(maker, examples, seed, name=name, **changes))
 
 
 def plain_encoder(maker, examples, held, seed, weighted=False):
     """Method 1's encoder with cross-entropy alone, on batches as they come."""
     torch.manual_seed(seed)
-    settings, labels = TrainingSettings(teacher=EPOCHS), torch.from_numpy(examples.labels)
-    encoder = AttentionEncoder(Scaling(maker.layout, examples.vectors), settings.teacher)
-    head, weights = (
-        nn.Linear(64, len(maker.classes)),
-        1 / torch.bincount(labels) if weighted else None,
-    )
+    labels = torch.from_numpy(examples.labels)
+    encoder = AttentionEncoder(Scaling(maker.layout, examples.vectors), TrainingSettings().teacher)
+    head = nn.Linear(64, len(maker.classes))
+    weights = 1 / torch.bincount(labels) if weighted else None
 
     def inputs(own):
         return torch.from_numpy(own.waveforms[..., FRAME]).float(), torch.from_numpy(own.vectors)
@@ -67,25 +70,18 @@ def plain_encoder(maker, examples, held, seed, weighted=False):
     known = inputs(examples)
 
     def loss_of(batch, _done):
-        return nn.functional.cross_entropy(
-            head(encoder(*(p[batch] for p in known))), labels[batch], weights
-        )
+        logits = head(encoder(*(part[batch] for part in known)))
+        return nn.functional.cross_entropy(logits, labels[batch], weights)
 
     batches = random_batches(len(labels), 64, np.random.default_rng(seed))
-    fit(
-        nn.ModuleList([encoder, head]),
-        loss_of,
-        batches,
-        settings.teacher.epochs * (EXAMPLES // 64),
-        None,
-    )
+    fit(nn.ModuleList([encoder, head]), loss_of, batches, 16 * (EXAMPLES // 64), None, 3e-3)
     return head(in_batches(encoder, *inputs(held)))
 
 
 def oversampled_inputs(examples, seed):
     width = examples.vectors.shape[1]
     rows = np.hstack([examples.vectors, examples.waveforms.reshape(len(examples), -1)])
-    rows, labels = SMOTE(random_state=seed).fit_resample(rows, examples.labels)
+    rows, labels = SMOTE(random_state=seed, k_neighbors=4).fit_resample(rows, examples.labels)
     waveforms = rows[:, width:].reshape(-1, *examples.waveforms.shape[1:])
     return replace(examples, vectors=rows[:, :width].copy(), waveforms=waveforms, labels=labels)
 
@@ -114,22 +110,17 @@ def early_damage_tables(data, folder):
 
 def rare_faults(data, folder, seeds):
     scarce = [data / f"protocols/scarce-faults/600-{part}.csv" for part in ("train", "test")]
-    for title, tables in (
-        ("scarce-faults", scarce),
-        ("IMS, early damage", list(early_damage_tables(data, folder))),
+    early = list(early_damage_tables(data, folder))
+    for title, tables, augmented in (
+        ("scarce-faults", scarce, True),
+        ("IMS", early, True),
+        ("IMS as recorded", early, False),
     ):
         results = defaultdict(list)
         for seed in seeds:
-            maker, examples, held = examples_of(*tables, seed)
+            maker, examples, held = examples_of(*tables, seed, augmented)
             teacher = taught("attention", maker, examples, seed)
-            job = TrainingJob(
-                examples,
-                maker.layout,
-                TrainingSettings(seed=seed, student=STUDENT),
-                choose_device(),
-                "",
-            )
-            student = train_student(job, teacher.logits(examples))
+            student = train_student(job_of(maker, examples, seed), teacher.logits(examples))
             logits = {
                 "Plain training": plain_encoder(maker, examples, held, seed),
                 "Class weights": plain_encoder(maker, examples, held, seed, weighted=True),

@@ -17,6 +17,8 @@ _WAVEFORM_TOKENS = 4
 _FEATURE_TOKENS = 3
 _HIDDEN = (0.5, 0.4, 0.2, 0.5)
 _HEAD_STEPS = 400
+# The paper's rate leaves a run of a few hundred steps half trained.
+_RATE_FACTOR = 3.0
 
 
 class AttentionEncoder(nn.Module):
@@ -45,19 +47,25 @@ class AttentionEncoder(nn.Module):
 
     def forward(self, frames: Tensor, vectors: Tensor) -> Tensor:
         """Map (rows, channels, FRAME_SAMPLES) and site vectors to (rows, width)."""
+        return self.attend(self.views(frames, vectors))
+
+    def views(self, frames: Tensor, vectors: Tensor) -> list[Tensor]:
+        """Waveform, spectrum, orders and steps, each as (rows, channels, tokens, width)."""
         spectra, orders, steps = self.scaling(vectors)
         means, floors = spectra.chunk(2, dim=2)
         waves = self.waveform(frames.reshape(-1, 1, FRAME_SAMPLES))
         waves = waves.reshape(*frames.shape[:2], waves.shape[1], _WAVEFORM_TOKENS, -1).mean(4)
-        views = [
+        return [
             waves.transpose(2, 3),
             torch.stack([self.band_means(means), self.band_floors(floors)], dim=2),
             self.orders(orders)[:, :, None],
             self.steps(steps),
         ]
+
+    def attend(self, views: list[Tensor]) -> Tensor:
         if self.training:
             # Hiding whole views keeps the encoder from relying on whichever is easiest.
-            kept = torch.rand(len(views), len(vectors), 1, 1, 1, device=vectors.device)
+            kept = torch.rand(len(views), len(views[0]), 1, 1, 1, device=views[0].device)
             views = [
                 view * (draw > hide) for view, draw, hide in zip(views, kept, _HIDDEN, strict=True)
             ]
@@ -90,16 +98,24 @@ def train_attention_teacher(job: TrainingJob) -> AttentionTeacher:
 
 
 def _train_encoder(encoder: AttentionEncoder, job: TrainingJob, rng: np.random.Generator) -> None:
-    (examples, _, settings, device, title), teacher = job, job.settings.teacher
+    (examples, layout, settings, device, title), teacher = job, job.settings.teacher
     frames, vectors = _inputs(examples, device)
     labels = torch.from_numpy(examples.labels).to(device)
     classifier = nn.Linear(teacher.width, int(labels.max()) + 1).to(device)
+    by_view = nn.ModuleList(
+        nn.Linear(layout.channels * teacher.width, classifier.out_features) for _ in _HIDDEN
+    ).to(device)
     warm_up_share = teacher.warm_up_epochs / teacher.epochs
 
     def loss_of(batch: Tensor, done: float) -> Tensor:
         frame = int(rng.integers(WAVEFORM_FRAMES))
-        embeddings = encoder(frames[batch, :, frame].float(), vectors[batch])
+        views = encoder.views(frames[batch, :, frame].float(), vectors[batch])
+        embeddings = encoder.attend(views)
         loss = functional.cross_entropy(classifier(embeddings), labels[batch])
+        # Each view must also name the class by itself, or only the easiest would be learned.
+        for head, view in zip(by_view, views, strict=True):
+            logits = head(view.relu().mean(2).flatten(1))
+            loss = loss + functional.cross_entropy(logits, labels[batch])
         if done < warm_up_share:
             return loss
         weight = float(np.interp(done, (warm_up_share, 1), teacher.contrastive_weight))
@@ -108,8 +124,8 @@ def _train_encoder(encoder: AttentionEncoder, job: TrainingJob, rng: np.random.G
 
     batches = balanced_batches(examples.labels, settings.batch_size, rng)
     steps = teacher.epochs * max(1, len(examples) // settings.batch_size)
-    both = nn.ModuleList([encoder, classifier])
-    fit(both, loss_of, batches, steps, title, settings.learning_rate, warm_up_share)
+    both = nn.ModuleList([encoder, classifier, by_view])
+    fit(both, loss_of, batches, steps, title, _RATE_FACTOR * settings.learning_rate, warm_up_share)
 
 
 def _train_head(encoder: AttentionEncoder, job: TrainingJob, rng: np.random.Generator) -> nn.Module:
