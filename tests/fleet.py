@@ -9,7 +9,7 @@ from agent.delivery.link import BrokerLink
 from agent.delivery.outbox import Outbox
 from agent.delivery.settings import MqttSettings
 from agent.features.window import Features
-from agent.live.asset import predict
+from agent.live.batches import predict
 from agent.live.config import AgentConfig
 from agent.live.configurator import Configurator
 from agent.messages.orders import order_topics

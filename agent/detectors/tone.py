@@ -15,7 +15,7 @@ _SPEED_ERROR = 0.005
 
 def find(facts: Facts) -> Iterator[Finding]:
     window = facts.window
-    by_channel: list[float] = window.levels.velocity_mm_s.tolist()
+    by_channel: list[float] = window.velocity_mm_s.tolist()
     if max(by_channel) < _STRONG_MM_S or facts.asset.zone_borders_mm_s:
         return
     # Pistons shake a sound machine at a rate of their own.

@@ -13,7 +13,7 @@ def find(facts: Facts) -> Iterator[Finding]:
     window, borders = facts.window, facts.asset.zone_borders_mm_s
     if not (facts.is_steady and facts.has_known_unit):
         return
-    by_channel: list[float] = window.levels.velocity_mm_s.tolist()
+    by_channel: list[float] = window.velocity_mm_s.tolist()
     mm_s, (warning_mm_s, alarm_mm_s) = (
         max(by_channel),
         borders[1:] if borders else _GENEROUS_LIMITS_MM_S,

@@ -1,6 +1,7 @@
 """Preparing envelopes for the search: normal strikes are taken out, and windows are averaged."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
 
@@ -48,20 +49,29 @@ class Average:
             self._turns = turns
         self.windows = min(self.windows + 1, MOST_AVERAGED)
         steps_db = heights_db - mean_db
-        np.minimum(steps_db, _LARGEST_STEP_DB, out=steps_db)
+        np.minimum(steps_db, _row_of(_LARGEST_STEP_DB, mean_db.shape[2]), out=steps_db)
         steps_db *= 1 / self.windows
         mean_db += steps_db
         # The noise of a mean falls with the root of the count, which is what a line gains.
-        gained_db = mean_db - _NOISE_DB
+        gained_db: Floats = np.subtract(mean_db, _NOISE_DB, out=steps_db)
         gained_db *= math.sqrt(self.windows) - 1
-        np.minimum(gained_db, 5 * math.log10(self.windows), out=gained_db)
+        most_db = _row_of(5 * math.log10(self.windows), mean_db.shape[2])
+        np.minimum(gained_db, most_db, out=gained_db)
         gained_db += mean_db
-        is_shown = heights_db > _PLAIN_DB
+        np.maximum(gained_db, _row_of(0.0, mean_db.shape[2]), out=gained_db)
+        plain = (heights_db > _PLAIN_DB).ravel().nonzero()[0]
+        gained_db.put(plain, np.maximum(gained_db.take(plain), heights_db.take(plain)))
         # A new fault's fainter lines would take many windows to lift the mean.
-        is_shown |= (is_shown & (mean_db < _NEW_DB)).any(axis=2, keepdims=True)
-        np.multiply(heights_db, is_shown, out=steps_db)
-        np.maximum(gained_db, steps_db, out=steps_db)
-        return steps_db
+        for row in set((plain[mean_db.take(plain) < _NEW_DB] // mean_db.shape[2]).tolist()):
+            band = divmod(row, mean_db.shape[1])
+            np.maximum(gained_db[band], heights_db[band], out=gained_db[band])
+        return gained_db
+
+
+@lru_cache(maxsize=64)
+def _row_of(value: float, count: int) -> Floats:
+    """NumPy's minimum and maximum are several times quicker with this than with a number."""
+    return np.full(count, value, np.float32)
 
 
 def without_normal_strikes(

@@ -15,11 +15,11 @@ import numpy as np
 from agent.features import impact_lines, tone_lines
 from agent.features.averaging import Average, without_normal_strikes
 from agent.features.envelope import Envelopes
-from agent.features.impact_lines import ImpactLines
+from agent.features.impact_lines import ImpactLines, ImpactPlan
 from agent.features.spectrum import Indices, Spectrum
 from agent.features.speed import Speed
 from agent.features.strays import Impacts, regular_impacts
-from agent.features.tone_lines import ToneLines, tone_orders
+from agent.features.tone_lines import ToneLines, TonePlan, tone_orders
 from firmware_bridge.machine.faults import FAULTS
 from firmware_bridge.machine.kinematics import Kinematics, Signature
 from firmware_bridge.samples import Floats
@@ -82,29 +82,40 @@ def turns_needed(kinematics: Kinematics) -> tuple[float, ...]:
     return tuple(sorted({FEWEST_CYCLES / s.slowest_order for s in kinematics.signatures}))
 
 
-def gather_evidence(
-    spectrum: Spectrum, envelopes: Envelopes, speed: Speed, search: Search, average: Average | None
-) -> tuple[EvidenceRows, ...]:
-    """One set of rows, or none where there is nothing to search for."""
-    if not search.signatures:
-        return ()
-    kinematics, duration_s, impacts = search.kinematics, spectrum.duration_s, None
-    heights_db = without_normal_strikes(envelopes, duration_s, speed, kinematics)
-    regular = partial(regular_impacts, envelopes, heights_db, duration_s)
-    tones = tone_lines.tone_lines(spectrum, speed, kinematics, search.signatures)
-    rows = np.zeros((*tones.columns.shape[:2], EVIDENCE_WIDTH), np.float32)
-    rows[..., len(impact_lines.COLUMNS) :] = tones.columns
-    if search.striking:
-        if average:
-            heights_db = average.add(heights_db, speed.shaft_hz * duration_s)
-        windows = average.windows if average else 1
-        impacts = impact_lines.impact_lines(
-            envelopes, heights_db, windows, duration_s, speed, kinematics, search.striking
-        )
-        rows[:, : len(search.striking), : len(impact_lines.COLUMNS)] = impacts.columns
-    return (
-        EvidenceRows(search, rows, speed, duration_s, envelopes.bands_hz, impacts, tones, regular),
-    )
+class Gatherer:
+    """Gathers the evidence of one span after another, and averages their envelopes."""
+
+    def __init__(self) -> None:
+        self._average = Average()
+        self._planned_for: object = None
+
+    def add(
+        self, spectrum: Spectrum, envelopes: Envelopes, speed: Speed, search: Search
+    ) -> tuple[EvidenceRows, ...]:
+        """One set of rows, or none where there is nothing to search for."""
+        if not search.signatures:
+            return ()
+        kinematics, duration_s, impacts = search.kinematics, spectrum.duration_s, None
+        bins = spectrum.power.shape[1], envelopes.depth.shape[2]
+        # Most windows of a steady machine keep the last one's speed.
+        wanted = search, speed.shaft_hz, speed.ratios, speed.errors, duration_s, bins
+        if wanted != self._planned_for:
+            self._tones = TonePlan.of(kinematics, search.signatures, speed, duration_s, bins[0])
+            self._impacts = ImpactPlan.of(kinematics, search.striking, speed, duration_s, bins[1])
+            self._planned_for = wanted
+        heights_db = without_normal_strikes(envelopes, duration_s, speed, kinematics)
+        regular = partial(regular_impacts, envelopes, heights_db, duration_s)
+        rows = np.zeros((len(heights_db), len(search.signatures), EVIDENCE_WIDTH), np.float32)
+        first_tone = len(impact_lines.COLUMNS)
+        tones = tone_lines.tone_lines(spectrum, self._tones, rows[..., first_tone:])
+        if self._impacts:
+            heights_db = self._average.add(heights_db, speed.shaft_hz * duration_s)
+            columns = rows[:, : len(search.striking), :first_tone]
+            impacts = impact_lines.impact_lines(
+                envelopes, heights_db, self._average.windows, self._impacts, columns
+            )
+        bands_hz = envelopes.bands_hz
+        return (EvidenceRows(search, rows, speed, duration_s, bands_hz, impacts, tones, regular),)
 
 
 @lru_cache(maxsize=256)

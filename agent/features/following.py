@@ -5,16 +5,18 @@ from itertools import accumulate
 
 import numpy as np
 
-from agent.features.averaging import Average
+from agent.features.envelope import Envelopes
 from agent.features.evidence import (
     FEWEST_CYCLES,
     EvidenceRows,
+    Gatherer,
     Search,
-    gather_evidence,
     turns_needed,
 )
+from agent.features.sound import Signal, Sound
 from agent.features.speed import Expected, Speed
-from agent.features.window import Features
+from agent.features.speed_search import find_speed
+from agent.features.window import Features, signal_of
 from firmware_bridge.machine.kinematics import Kinematics
 from firmware_bridge.resampling import at_steady_speed
 from firmware_bridge.samples import Block, Floats
@@ -59,19 +61,25 @@ class Follower:
             (span.usual_s(self.speed) for span in self._track.spans if self.speed), default=0
         )
 
-    def features(self, block: Block, rpm: float | None, is_measured: bool = False) -> Features:
+    def signal(self, block: Block, rpm: float | None) -> Signal:
+        """What to take the sound of, for `features`."""
+        top_hz = Expected(rpm and rpm / 60, self._range_hz).top_hz
+        return signal_of(block.samples, block.sample_rate_hz, self._kinematics, top_hz)
+
+    def features(
+        self, block: Block, sound: Sound, rpm: float | None, is_measured: bool = False
+    ) -> Features:
         """Of the next window. `is_measured` says that a tachometer has evened its speed."""
-        kinematics, samples, rate_hz = self._kinematics, block.samples, block.sample_rate_hz
-        stated_hz, before = rpm / 60 if rpm else None, self.speed
+        kinematics, stated_hz, before = self._kinematics, rpm / 60 if rpm else None, self.speed
         if block.is_stroke:
-            return Features.of(samples, rate_hz, kinematics, rpm, is_stroke=True)
+            return Features.alone(sound, kinematics, rpm)._replace(is_stroke=True)
         is_restated = abs((stated_hz or 1) / (self._stated_hz or 1) - 1) > _LEAST_CHANGE
         last = before if before and before.locked and not is_restated else None
         follows = block.first_sample == self._end_sample
         if last and not follows:  # after a gap, one line in its place proves little
             last = last._replace(anchor=None)
         expected = Expected(stated_hz, self._range_hz, last, is_measured)
-        features = Features.heard(samples, rate_hz, kinematics, expected)
+        features = Features.heard(sound, kinematics, expected)
         if follows and not is_measured and before and (speed := _likeliest(features)):
             is_known = is_restated or (before.locked and speed.locked)
             change = 1 - before.shaft_hz / speed.shaft_hz
@@ -95,7 +103,8 @@ class Follower:
         spectrum = features.spectrum
         ends, speeds = [0.0, spectrum.centred.shape[1]], [1 - change / 2, 1 + change / 2]
         samples = at_steady_speed(spectrum.centred, ends, speeds) + spectrum.mean
-        evened = Features.heard(samples, spectrum.sample_rate_hz, self._kinematics, expected)
+        signal = signal_of(samples, spectrum.sample_rate_hz, self._kinematics, expected.top_hz)
+        evened = Features.heard(Sound.of(signal), self._kinematics, expected)
         return max(features, evened, key=lambda one: (_likeliest(one) or Speed(0, 0)).height_db)
 
 
@@ -115,7 +124,7 @@ class _Track:
     def __init__(self, kinematics: Kinematics) -> None:
         self.spans: list[_Span] = []
         self._kinematics = kinematics
-        self._average = Average()
+        self._gatherer = Gatherer()
         for need in reversed(turns_needed(kinematics)):
             if not self.spans or need < self.spans[-1].least_turns:
                 self.spans.append(_Span(kinematics, need))
@@ -123,7 +132,7 @@ class _Track:
     def add(self, block: Block, features: Features, speed: Speed) -> tuple[EvidenceRows, ...]:
         spectrum, turns = features.spectrum, speed.shaft_hz * features.spectrum.duration_s
         search = Search.within(self._kinematics, turns)
-        evidence = gather_evidence(spectrum, features.envelopes, speed, search, self._average)
+        evidence = self._gatherer.add(spectrum, features.envelopes, speed, search)
         for span in self.spans:
             evidence += span.add(block, speed, turns)
         return evidence
@@ -136,7 +145,7 @@ class _Span:
         self.least_turns = most_turns / _SHARED_RATIO
         self._most_turns = most_turns
         self._kinematics = kinematics
-        self._average = Average()
+        self._gatherer = Gatherer()
         self._blocks: list[Block] = []
         self._speeds: list[Speed] = []
         self._turns = self._evidence_age_turns = 0.0
@@ -166,7 +175,7 @@ class _Span:
             search = Search.within(
                 self._kinematics, math.nextafter(self._most_turns, math.inf), shown_turns
             )
-            self._evidence, self._is_whole = self._judged(search, self._average), True
+            self._evidence, self._is_whole = self._judged(search, self._gatherer), True
             self._evidence_age_turns = 0.0
             self._restart()
         elif self._evidence_age_turns > 3 * usual_turns:  # gaps keep a span from being whole
@@ -175,7 +184,7 @@ class _Span:
             # The first verdict on each part comes as soon as it can.
             search = Search.within(self._kinematics, self._turns / _MARGIN, shown_turns)
             if len(search.places) > sum(len(span.search.places) for span in self._evidence):
-                self._evidence = self._judged(search, None)
+                self._evidence = self._judged(search, Gatherer())
         return self._evidence
 
     def usual_s(self, speed: Speed) -> float:
@@ -187,12 +196,15 @@ class _Span:
     def _restart(self) -> None:
         self._blocks, self._speeds, self._turns = [], [], 0.0
 
-    def _judged(self, search: Search, average: Average | None) -> tuple[EvidenceRows, ...]:
+    def _judged(self, search: Search, gatherer: Gatherer) -> tuple[EvidenceRows, ...]:
         samples, mean = self._joined()
         expected = Expected(mean.shaft_hz, last=mean if mean.locked else None, is_trusted=True)
-        own = Features.heard(samples, self._blocks[0].sample_rate_hz, self._kinematics, expected)
-        assert own.speed
-        spans = gather_evidence(own.spectrum, own.envelopes, own.speed, search, average)
+        signal = signal_of(samples, self._blocks[0].sample_rate_hz, self._kinematics, mean.shaft_hz)
+        spectrum = signal.spectrum
+        envelopes = Envelopes.of(spectrum, signal.band_hz)
+        speed = find_speed(spectrum, envelopes, self._kinematics, expected)
+        assert speed
+        spans = gatherer.add(spectrum, envelopes, speed, search)
         # This is kept until the next span, so it must not hold on to the envelopes.
         return tuple(span._replace(regular=span.regular().copy) for span in spans)
 

@@ -29,21 +29,20 @@ class Frames(NamedTuple):
         """A window shorter than a frame is one frame."""
         channels, count = centred.shape
         hop = min(HOP_SAMPLES, count // GAF_POINTS * _POINTS_PER_HOP)
-        rms_g = np.sqrt((centred[:, None] @ centred[..., None]).reshape(channels) / count)
+        rms_g = np.sqrt(_dots(centred, centred) / count)
         hops = centred[:, : count // hop * hop] * (1 / (rms_g[:, None] + _TINY))
-        powers = np.empty((4, *hops.shape), np.float32)
-        rectified, squared, cubed, fourth_power = powers
-        np.abs(hops, out=rectified)
-        np.multiply(hops, hops, out=squared)
-        np.multiply(squared, hops, out=cubed)
-        np.multiply(squared, squared, out=fourth_power)
+        hops = hops.reshape(channels, -1, hop)
+        squared = hops * hops
         # Each sample lies in two frames, so average each hop once and join neighbours.
-        points = powers.reshape(-1, hop // _POINTS_PER_HOP) @ averager(hop // _POINTS_PER_HOP)
-        points = points.reshape(4, channels, -1, _POINTS_PER_HOP)
-        points = np.concatenate([points[:, :, :-1], points[:, :, 1:]], axis=3)
-        mean_level, variance, third, fourth = points @ averager(GAF_POINTS)
+        sums = np.array([_dots(hops, hops), _dots(squared, hops), _dots(squared, squared)])
+        variance, third, fourth = (sums[..., :-1] + sums[..., 1:]) / (2 * hop)
         variance += _TINY
-        peaks = np.maximum.reduceat(rectified, np.arange(0, hops.shape[1], hop), axis=1)
+        rectified = np.abs(hops, out=squared)
+        peaks = np.maximum.reduce(rectified, 2)
+        points = rectified.reshape(-1, hop // _POINTS_PER_HOP).dot(averager(hop // _POINTS_PER_HOP))
+        points = points.reshape(channels, -1, _POINTS_PER_HOP)
+        outline = np.concatenate([points[:, :-1], points[:, 1:]], axis=2)
+        mean_level = outline @ averager(GAF_POINTS)
 
         statistics = np.empty((*variance.shape, len(STATISTICS)), np.float32)
         rms = statistics[..., 0] = np.sqrt(variance)
@@ -51,7 +50,7 @@ class Frames(NamedTuple):
         statistics[..., 2] = fourth / (variance * variance)
         statistics[..., 3] = np.maximum(peaks[:, :-1], peaks[:, 1:]) / rms
         statistics[..., 4] = rms / np.maximum(mean_level, _TINY**0.5)
-        return cls(rms_g, statistics, points[0])
+        return cls(rms_g, statistics, outline)
 
     def gramian_fields(self, shares: Floats) -> Floats:
         """The frames' fields cos(phi_i + phi_j), mixed by `shares`, which is (steps, frames).
@@ -67,3 +66,8 @@ class Frames(NamedTuple):
         signed_shares = np.concatenate([shares, -shares], axis=1)[..., None]
         fields: Floats = (both * signed_shares).swapaxes(2, 3) @ both
         return fields
+
+
+def _dots(rows: Floats, others: Floats) -> Floats:
+    """Along the last axis."""
+    return np.asarray(rows[..., None, :] @ others[..., None])[..., 0, 0]

@@ -1,9 +1,8 @@
 """Each gear's synchronous average, and the indicators that analysts trend from it."""
 
 import numpy as np
-import scipy.fft
 
-from agent.features.spectrum import Spectrum
+from agent.features.spectrum import Spectrum, quick_length_from
 from agent.features.speed import Speed
 from firmware_bridge.machine.kinematics import Kinematics
 from firmware_bridge.samples import Floats
@@ -40,7 +39,7 @@ def synchronous_harmonics(spectrum: Spectrum, turn_hz: float) -> np.ndarray:
     bins = np.abs(exact.astype(np.intp) + _TAPS)
     offsets = exact - bins
     hann = np.sinc(offsets) + (np.sinc(offsets - 1) + np.sinc(offsets + 1)) / 2
-    weights = hann * np.exp(-1j * np.pi * offsets) * (2 / spectrum.centred.shape[1])
+    weights = 2 * hann * np.exp(-1j * np.pi * offsets)
     harmonics: np.ndarray = (spectrum.bins[:, bins] * weights).sum(axis=1)
     harmonics[:, 0] = 0
     return harmonics
@@ -50,12 +49,12 @@ def _indicators(harmonics: np.ndarray, teeth: int) -> dict[str, float]:
     amplitudes = np.abs(harmonics) + 1e-12
     family = amplitudes[:, teeth - _SIDEBAND_PAIRS : teeth + _SIDEBAND_PAIRS + 1]
     sideband_ratio = family.sum(axis=1) / amplitudes[:, teeth] - 1
-    points = scipy.fft.next_fast_len(2 * harmonics.shape[1], real=True)
+    points = quick_length_from(2 * harmonics.shape[1])
     # The residual lacks the shaft and mesh tones; FM4's difference signal, first sidebands too.
     harmonics[:, :3] = harmonics[:, ::teeth] = 0
-    residual = scipy.fft.irfft(harmonics, points)
+    residual = np.fft.irfft(harmonics, points)
     harmonics[:, teeth - 1 :: teeth] = harmonics[:, teeth + 1 :: teeth] = 0
-    difference = scipy.fft.irfft(harmonics, points)
+    difference = np.fft.irfft(harmonics, points)
     return {
         "sideband_ratio": round(float(sideband_ratio.max()), 3),
         "residual_kurtosis": _worst_kurtosis(residual),

@@ -60,7 +60,6 @@ COLUMNS = (
 class ImpactLines(NamedTuple):
     """Arrays start with (channels, signatures)."""
 
-    columns: Floats
     rate_hz: Floats
     band: Indices
     heights_db: Floats
@@ -71,11 +70,12 @@ class ImpactLines(NamedTuple):
     """Of the same lines, as a share of the mean envelope."""
 
 
-class _Plan(NamedTuple):
+class ImpactPlan(NamedTuple):
     """What follows from the speed alone. Arrays start with the signatures, and then the slips."""
 
     bins: Floats
     """(signatures, lines), with no slip."""
+    hz_per_bin: float
     ratios: Floats
     combs: Indices
     """(fitted harmonics, signatures, slips)."""
@@ -86,42 +86,47 @@ class _Plan(NamedTuple):
     columns: Floats
     """The last of the COLUMNS, (signatures * slips, columns)."""
 
+    @staticmethod
+    def of(
+        kinematics: Kinematics,
+        signatures: tuple[Signature, ...],
+        speed: Speed,
+        duration_s: float,
+        bins: int,
+    ) -> "ImpactPlan | None":
+        if not signatures:
+            return None
+        # Rounded figures let a machine that hardly wavers keep its plan.
+        speeds_hz = tuple(_rounded(speed.shaft_hz * ratio, _SPEED_STEP) for ratio in speed.ratios)
+        errors = tuple(_rounded(error, _ERROR_STEP) for error in speed.errors)
+        return _plan(kinematics, signatures, speeds_hz, errors, duration_s, bins)
+
 
 def impact_lines(
-    envelopes: Envelopes,
-    heights_db: Floats,
-    windows: int,
-    duration_s: float,
-    speed: Speed,
-    kinematics: Kinematics,
-    signatures: tuple[Signature, ...],
+    envelopes: Envelopes, heights_db: Floats, windows: int, plan: ImpactPlan, columns: Floats
 ) -> ImpactLines:
-    """Fit each fault's rate and band in `heights_db`, the mean of so many `windows`."""
-    (channels, bands, bins), count = heights_db.shape, len(signatures)
-    # Rounded figures let a steady machine's windows share their plan.
-    speeds_hz = tuple(_rounded(speed.shaft_hz * ratio, _SPEED_STEP) for ratio in speed.ratios)
-    errors = tuple(_rounded(error, _ERROR_STEP) for error in speed.errors)
-    plan = _plan(kinematics, signatures, speeds_hz, errors, duration_s, bins)
+    """Fit each fault's rate and band in `heights_db`, the mean of so many `windows`.
 
-    scores = heights_db.take(plan.combs, axis=2).sum(axis=2)
+    The COLUMNS are written to `columns`, which is (channels, signatures, columns).
+    """
+    (channels, bands, bins), slips = heights_db.shape, len(plan.ratios)
+    scores = np.add.reduce(heights_db.take(plan.combs, axis=2), 2)
     scores *= plan.shares
-    scores += heights_db.take(plan.swells, axis=2).sum(axis=2)
+    scores += np.add.reduce(heights_db.take(plan.swells, axis=2), 2)
     scores -= plan.costs_db
-    best = scores.transpose(0, 2, 1, 3).reshape(channels, count, -1).argmax(axis=2)
-    band, step = np.divmod(best, len(plan.ratios))
+    best = scores.transpose(0, 2, 1, 3).reshape(channels, len(plan.bins), -1).argmax(axis=2)
+    band, step = np.divmod(best, slips)
 
-    fitted = plan.bins * plan.ratios[step][..., None]
+    fitted = plan.bins * plan.ratios[step[..., None]]
     in_band = band + np.arange(0, channels * bands, bands)[:, None]
     lines = np.minimum(fitted + 0.5, bins - 1).astype(np.intp) + (in_band * bins)[..., None]
     heights, depths = heights_db.take(lines), envelopes.depth.take(lines)
-    # Below two bins lies the window's own shape.
-    deepest = envelopes.depth[..., 2 * PADDING :].max(axis=2).take(in_band)
-    deep = np.concatenate([depths @ _DEPTH_MIXING, deepest[..., None]], axis=2)
-    fixed = plan.columns.take(step + np.arange(0, len(plan.columns), len(plan.ratios)), axis=0)
+    deep = np.concatenate([depths @ _DEPTH_MIXING, envelopes.deepest.take(in_band)[..., None]], 2)
+    fixed = plan.columns.take(step + np.arange(0, len(plan.columns), slips), axis=0)
     fixed[..., -1] = math.log10(windows)
+    np.concatenate([np.minimum(heights * 0.1, 3), np.log10(deep + 0.02), fixed], 2, out=columns)
     return ImpactLines(
-        np.concatenate([np.minimum(heights * 0.1, 3), np.log10(deep + 0.02), fixed], axis=2),
-        fitted[..., 0] / (PADDING * duration_s),
+        fitted[..., 0] * plan.hz_per_bin,
         band,
         heights[..., :HARMONICS],
         envelopes.over_floor_db.take(lines[..., :HARMONICS]),
@@ -142,7 +147,7 @@ def _plan(
     errors: tuple[float, ...],
     duration_s: float,
     bins: int,
-) -> _Plan:
+) -> ImpactPlan:
     per_hz = PADDING * duration_s
     own = [(s.order, s.sideband_order, s.shaft_order, speeds_hz[s.drive]) for s in signatures]
     orders, shaft_hz = np.split(np.array(own), [3], axis=1)
@@ -177,8 +182,9 @@ def _plan(
         np.minimum(bins / (HARMONICS * first), 1),
         0.0,
     )
-    return _Plan(
+    return ImpactPlan(
         expected.astype(np.float32),
+        1 / per_hz,
         (1 + slips).astype(np.float32),
         np.minimum(rates * _FITTED + 0.5, bins - 1).astype(np.intp),
         np.where((off_beat < _IN_TIME_BINS) * rolls, _IN_TIME_SHARE, 1).astype(np.float32),

@@ -22,31 +22,23 @@ class Levels(NamedTuple):
     """The median frame's level. Like `kurtosis` and `crest`, it is not moved by a knock."""
     kurtosis: Floats
     crest: Floats
-    velocity_mm_s: Floats
     edges_hz: tuple[float, ...]
     bands_db: Floats
     floors_db: Floats
-    widths_db: Floats
-    """Of each band, (bands,)."""
 
     @classmethod
-    def of(
-        cls, spectrum: Spectrum, frames: Frames, velocity_band_hz: tuple[float, float]
-    ) -> "Levels":
+    def of(cls, spectrum: Spectrum, frames: Frames) -> "Levels":
         bank = _band_bank(spectrum.sample_rate_hz)
-        means_db, floors_db = spectrum.band_densities_db(bank.part_edges_hz)
-        densities = np.power(np.float32(10), means_db * 0.1)
+        densities, floors_db = spectrum.band_densities(bank.part_edges_hz)
         typical = np.sort(frames.statistics, axis=1)[:, frames.statistics.shape[1] // 2]
         return cls(
             frames.rms_g,
             decibels((frames.rms_g * typical[:, _RMS]) ** 2 + TINY_POWER),
             typical[:, _KURTOSIS],
             typical[:, _CREST],
-            spectrum.velocity_mm_s(*velocity_band_hz),
             bank.part_edges_hz[::_PARTS_PER_BAND],
-            decibels(densities @ bank.summing_hz),
-            floors_db @ bank.averaging + bank.widths_db,
-            bank.widths_db,
+            decibels(densities.dot(bank.summing_hz)),
+            floors_db.dot(bank.averaging) + bank.widths_db,
         )
 
 

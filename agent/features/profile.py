@@ -61,7 +61,9 @@ class Layout:
         lines_db = profile_db[:, self.impacts.start :]
         lines_db.fill(np.nan)
         for span in evidence:
-            found_db = decibels((span.tones.squared_mm_s * span.tones.own).sum(2) + TINY_POWER)
+            found_db = decibels(
+                np.add.reduce(span.tones.squared_mm_s * span.tones.own, 2) + TINY_POWER
+            )
             if span.impacts:
                 heights_db = span.impacts.window_heights_db[..., :_IMPACT_HARMONICS]
                 found_db[:, : heights_db.shape[1]] = heights_db @ averager(_IMPACT_HARMONICS)
@@ -92,7 +94,7 @@ class Layout:
         levels, are not moved by a tone that a change of speed carries into another band.
         """
         floors_db = np.maximum(departures_db[:, self.floors], 0)
-        rises_db: list[float] = (floors_db @ averager(floors_db.shape[1])).tolist()
+        rises_db: list[float] = floors_db.dot(averager(floors_db.shape[1])).tolist()
         return rises_db
 
     def band_rise_db(self, departures_db: Floats, band_hz: tuple[float, float]) -> float:

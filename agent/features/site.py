@@ -7,7 +7,7 @@ from pydantic import PositiveFloat, PositiveInt
 
 from agent.features.envelope import PADDING
 from agent.features.frames import GAF_POINTS, STATISTICS
-from agent.features.spectrum import decibels
+from agent.features.spectrum import averager, decibels
 from agent.features.window import Features
 from firmware_bridge.samples import Floats
 from firmware_bridge.settings import Settings
@@ -80,9 +80,9 @@ class SiteLayout(Settings):
                     samples, spectrum.sample_rate_hz, scale.usual_peaks, scale.span_s, points
                 )
             ]
-        means_db, floors_db = spectrum.band_densities_db(self.edges_hz)
-        spectra = np.concatenate([means_db, floors_db], axis=1)
-        spectra -= floors_db.sum(axis=1, keepdims=True) / self.bands
+        means, floors_db = spectrum.band_densities(self.edges_hz)
+        spectra = np.concatenate([decibels(means), floors_db], axis=1)
+        spectra -= floors_db.dot(averager(self.bands))[:, None]
         return [np.minimum(np.maximum(spectra, -_RANGE_DB), _RANGE_DB), self._order_cells(features)]
 
     def _order_cells(self, features: Features) -> Floats:

@@ -5,7 +5,6 @@ from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
-import scipy.fft
 from numpy.typing import NDArray
 
 from firmware_bridge.samples import STANDARD_GRAVITY_M_S2, Floats
@@ -28,6 +27,7 @@ _DRIFT_OVER_FLOOR_DB = 21.0
 # Only tones that stand this far over the slope count towards the velocity.
 _OVER_DRIFT = 12.0
 
+Bins = NDArray[np.complex64]
 Indices = NDArray[np.intp]
 AmplitudeT = TypeVar("AmplitudeT", float, Floats)
 
@@ -39,8 +39,12 @@ class Spectrum(NamedTuple):
     """The window less its mean, (channels, samples)."""
     mean: Floats
     sample_rate_hz: float
-    bins: NDArray[np.complex64]
+    duration_s: float
+    bins: Bins
+    """The plain transform, divided by the number of samples."""
     power: Floats
+    variance: Floats
+    """The sum of the power, (channels, 1)."""
     power_db: Floats
     floor_db: Floats
     """The noise level under the tones, (channels, blocks of FLOOR_BINS)."""
@@ -50,28 +54,33 @@ class Spectrum(NamedTuple):
     @classmethod
     def of(cls, samples: Floats, sample_rate_hz: float) -> "Spectrum":
         count = samples.shape[1]
-        mean = (samples @ averager(count))[:, None]
+        mean = samples.dot(averager(count))[:, None]
         centred = samples - mean
-        bins = scipy.fft.rfft(centred)
+        bins = amplitudes(centred)
         # Envelopes need the plain transform; a Hann window is three taps on it.
         windowed = bins[:, :-2] + bins[:, 2:]
         windowed *= -0.5
         windowed += bins[:, 1:-1]
         power = np.zeros(bins.shape, np.float32)
         np.abs(windowed, out=power[:, 1:-1])
-        power *= np.float32(math.sqrt(2 / 1.5) / count)
+        power *= np.float32(math.sqrt(2 / 1.5))
         power *= power
         power[:, 0], power[:, -1] = power[:, 1], power[:, -2]
         power += TINY_POWER
         power_db = decibels(power)
         floor_db = _floor_blocks(bins.shape[1]).mean(power_db) + NOISE_MEAN_OVER_LOG_MEAN_DB
         return cls(
-            centred, mean, sample_rate_hz, bins, power, power_db, floor_db, _drift(power, floor_db)
+            centred,
+            mean,
+            sample_rate_hz,
+            count / sample_rate_hz,
+            bins,
+            power,
+            np.add.reduce(power, 1, keepdims=True),
+            power_db,
+            floor_db,
+            _drift(power, floor_db),
         )
-
-    @property
-    def duration_s(self) -> float:
-        return int(self.centred.shape[1]) / self.sample_rate_hz
 
     def resampled(self, sample_rate_hz: float) -> "Spectrum":
         """What a sensor at another rate would have given."""
@@ -79,15 +88,15 @@ class Spectrum(NamedTuple):
         if count == self.centred.shape[1]:
             return self
         quick = quick_length(count)
-        samples = scipy.fft.irfft(self.bins, quick) * np.float32(quick / self.centred.shape[1])
+        samples = np.fft.irfft(self.bins, quick).astype(np.float32) * quick
         return Spectrum.of(samples + self.mean, sample_rate_hz * quick / count)
 
-    def band_densities_db(self, edges_hz: tuple[float, ...]) -> tuple[Floats, Floats]:
-        """Mean and floor of each band in dB re 1 g²/Hz, (channels, bands). Tones lift the mean."""
+    def band_densities(self, edges_hz: tuple[float, ...]) -> tuple[Floats, Floats]:
+        """Each band's mean in g²/Hz, which tones lift, and its floor in dB re 1 g²/Hz."""
         bands = _bands(edges_hz, self.duration_s, self.power.shape[1])
         per_hz_db = 10 * math.log10(self.duration_s)
         floor_db = bands.mean(self.power_db) + (per_hz_db + NOISE_MEAN_OVER_LOG_MEAN_DB)
-        return decibels(bands.mean(self.power)) + per_hz_db, floor_db
+        return bands.mean(self.power) * self.duration_s, floor_db
 
     def velocity_mm_s(self, low_hz: float, high_hz: float) -> Floats:
         """RMS velocity in a band, (channels,)."""
@@ -99,7 +108,7 @@ class Spectrum(NamedTuple):
         if self.drift is not None and _DRIFT_BINS[-1] <= _HIGHEST_DRIFT_HZ * self.duration_s:
             slope = self.drift / np.arange(first, first + power.shape[1], dtype=np.float32) ** 2
             power = power * (power > _OVER_DRIFT * slope)
-        return np.asarray(np.sqrt(power @ weights[band]))
+        return np.asarray(np.sqrt(power.dot(weights[band])))
 
 
 def _drift(power: Floats, floor_db: Floats) -> Floats | None:
@@ -111,9 +120,9 @@ def _drift(power: Floats, floor_db: Floats) -> Floats | None:
         power[:, : _DRIFT_BINS.stop].tolist(), floor_db[:, 0].tolist(), strict=True
     ):
         # A slow shaft's tone may fill half of these bins, so a low quantile stands for their mean.
-        slope = 2 * sorted(lowest[k] * k * k for k in _DRIFT_BINS)[2]
-        slopes.append([slope * (10 * math.log10(slope) > floor + _DRIFT_OVER_FLOOR_DB)])
-    return np.array(slopes, np.float32) if any(slope for (slope,) in slopes) else None
+        slope = 2 * sorted([lowest[k] * k * k for k in _DRIFT_BINS])[2]
+        slopes.append(slope * (10 * math.log10(slope) > floor + _DRIFT_OVER_FLOOR_DB))
+    return np.array(slopes, np.float32)[:, None] if any(slopes) else None
 
 
 @lru_cache(maxsize=256)
@@ -122,6 +131,19 @@ def quick_length(count: int) -> int:
     if count < _SHORTEST_TRIMMED:
         return count
     return next(n for n in range(count, 0, -1) if pow(_SMALL_PRIMES, n.bit_length(), n) == 0)
+
+
+def quick_length_from(count: int) -> int:
+    """The fewest samples from `count` on with no prime factor over 5."""
+    return next(n for n in range(count, 2 * count + 1) if pow(2 * 3 * 5, n.bit_length(), n) == 0)
+
+
+def amplitudes(rows: Floats) -> Bins:
+    """Each row's transform over its length. With any other scaling, NumPy goes through doubles.
+
+    SciPy's transforms are no quicker here, and loading them takes 30 MB.
+    """
+    return np.asarray(np.fft.rfft(rows, norm="forward"), np.complex64)
 
 
 @lru_cache(maxsize=32)

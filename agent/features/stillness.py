@@ -48,7 +48,8 @@ def is_featureless(window: Window, channel: int) -> bool:
     if (speed and speed.is_sure) or levels.kurtosis[channel] > _NOISE_KURTOSIS:
         return False
     # Sensors drift in the lowest bands, and their filters cut the highest.
-    densities_db = (levels.floors_db[channel] - levels.widths_db).tolist()[2:-1]
+    widths_db = 10 * np.log10(np.diff(levels.edges_hz))
+    densities_db = (levels.floors_db[channel] - widths_db).tolist()[2:-1]
     if max(densities_db, default=0) - min(densities_db, default=0) > _FLAT_DB:
         return False
     power = spectrum.power[channel]

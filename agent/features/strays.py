@@ -30,9 +30,9 @@ class Impacts(NamedTuple):
 def regular_impacts(envelopes: Envelopes, heights_db: Floats, duration_s: float) -> list[Impacts]:
     """The deepest lines that have harmonics, without those that are another's harmonics."""
     first = _FEWEST_STRIKES * PADDING
-    deepest = envelopes.depth[..., first:].max(axis=2)
-    if deepest.max() < _PLAIN_DEPTH:
+    if envelopes.deepest.max() < _PLAIN_DEPTH:
         return []
+    deepest = envelopes.depth[..., first:].max(axis=2)
     channel, band = divmod(int(deepest.argmax()), deepest.shape[1])
     depths, heights = envelopes.depth[channel, band], heights_db[channel, band]
     lines = np.flatnonzero((depths >= _PLAIN_DEPTH) & (heights >= _PLAIN_HARMONICS_DB[0]))

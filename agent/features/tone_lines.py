@@ -8,6 +8,7 @@ import numpy as np
 from agent.features.spectrum import (
     FLOOR_BINS,
     NEIGHBOURS,
+    TINY_POWER,
     Indices,
     Spectrum,
     decibels,
@@ -39,7 +40,6 @@ COLUMNS = (
 class ToneLines(NamedTuple):
     """Arrays are (channels, signatures, lines), or lack the channels."""
 
-    columns: Floats
     lines_hz: Floats
     heights_db: Floats
     squared_mm_s: Floats
@@ -58,47 +58,79 @@ class _Table(NamedTuple):
     """0 for a line that says nothing of this fault."""
 
 
-def tone_lines(
-    spectrum: Spectrum, speed: Speed, kinematics: Kinematics, signatures: tuple[Signature, ...]
-) -> ToneLines:
-    table, bins, duration_s = (
-        _table(kinematics, signatures),
-        spectrum.power.shape[1],
-        spectrum.duration_s,
-    )
-    drives = np.array([speed.ratios, speed.errors], np.float32)[:, table.drives, None]
-    exact = table.orders * (drives[0] * np.float32(speed.shaft_hz * duration_s))
-    centres = (exact + 0.5).astype(np.intp)
-    in_reach = (centres > 1) & (centres < bins - 1)
-    centres *= in_reach
-    around = spectrum.power.take(centres + NEIGHBOURS, axis=1).swapaxes(0, 1)
-    power = around.sum(axis=0) * in_reach
-    floors_db = spectrum.floor_db.take(centres // FLOOR_BINS, axis=1)
-    if spectrum.drift is not None:
-        slope = spectrum.drift[..., None] / np.maximum(exact, 1) ** 2
-        floors_db = np.maximum(floors_db, decibels(slope + np.float32(1e-24)))
-    heights_db = np.maximum(decibels(around.max(axis=0)) - floors_db, 0) * in_reach
+class TonePlan(NamedTuple):
+    """What follows from the speed alone. Arrays end with (signatures, lines)."""
 
-    peaks = hann_offset(*np.sqrt(around))
-    misses = (peaks + (centres - exact).astype(np.float32)) / (_MISS_BINS + 1.5 * drives[1] * exact)
+    table: _Table
+    exact: Floats
+    """Where each line lies, in bins."""
+    lines_hz: Floats
+    around: Indices
+    """The nearest bin, between its two neighbours."""
+    floor_blocks: Indices
+    in_reach: Floats
+    offsets: Floats
+    """Of the nearest bin from the line."""
+    slack: Floats
+    velocity_weights: Floats
+
+    @classmethod
+    def of(
+        cls,
+        kinematics: Kinematics,
+        signatures: tuple[Signature, ...],
+        speed: Speed,
+        duration_s: float,
+        bins: int,
+    ) -> "TonePlan":
+        table = _table(kinematics, signatures)
+        ratios, errors = np.array([speed.ratios, speed.errors], np.float32)[:, table.drives, None]
+        exact = table.orders * (ratios * np.float32(speed.shaft_hz * duration_s))
+        centres = (exact + 0.5).astype(np.intp)
+        in_reach = (centres > 1) & (centres < bins - 1)
+        centres *= in_reach
+        return cls(
+            table,
+            exact,
+            exact / duration_s,
+            centres + NEIGHBOURS,
+            centres // FLOOR_BINS,
+            in_reach.astype(np.float32),
+            (centres - exact).astype(np.float32),
+            _MISS_BINS + 1.5 * errors * exact,
+            velocity_weights(duration_s, bins).take(centres),
+        )
+
+
+def tone_lines(spectrum: Spectrum, plan: TonePlan, columns: Floats) -> ToneLines:
+    """The COLUMNS are written to `columns`, which is (channels, signatures, columns)."""
+    table, around = plan.table, spectrum.power.take(plan.around, axis=1)
+    power = np.add.reduce(around, 1) * plan.in_reach
+    floors_db = spectrum.floor_db.take(plan.floor_blocks, axis=1)
+    if spectrum.drift is not None:
+        slope = spectrum.drift[..., None] / np.maximum(plan.exact, 1) ** 2
+        floors_db = np.maximum(floors_db, decibels(slope + TINY_POWER))
+    heights_db = np.maximum(decibels(np.maximum.reduce(around, 1)), floors_db) - floors_db
+    heights_db *= plan.in_reach
+
+    sizes = np.sqrt(around)
+    misses = (hann_offset(sizes[:, 0], sizes[:, 1], sizes[:, 2]) + plan.offsets) / plan.slack
     misses *= misses
     counts = np.maximum(1 / (1 + misses * misses * misses), _MISSED_SHARE) * table.counts
-    squared_mm_s = power * velocity_weights(duration_s, bins).take(centres)
+    squared_mm_s = power * plan.velocity_weights
     weights = squared_mm_s * counts
-    strongest = weights.max(axis=2) + 1e-20
+    strongest = np.maximum.reduce(weights, 2, keepdims=True) + 1e-20
 
-    totals = np.stack([strongest, (weights * table.own).sum(axis=2)], axis=2)
-    shares = (power * counts).sum(axis=2, keepdims=True) / spectrum.power.sum(axis=1)[:, None, None]
-    columns = np.concatenate(
-        [
-            np.minimum(heights_db, _PLAIN_DB) * (table.counts * 0.1),
-            np.sqrt(weights / strongest[..., None]),
-            np.minimum(np.log10(totals + 0.01), 2.6),
-            np.log10(shares + 1e-5) * 0.5,
-        ],
-        axis=2,
-    )
-    return ToneLines(columns, exact / duration_s, heights_db, squared_mm_s, weights, table.own)
+    totals = np.concatenate([strongest, np.add.reduce(weights * table.own, 2, keepdims=True)], 2)
+    shares = np.add.reduce(power * counts, 2, keepdims=True) / spectrum.variance[..., None]
+    parts = [
+        np.minimum(heights_db, _PLAIN_DB) * (table.counts * 0.1),
+        np.sqrt(weights / strongest),
+        np.minimum(np.log10(totals + 0.01), 2.6),
+        np.log10(shares + 1e-5) * 0.5,
+    ]
+    np.concatenate(parts, 2, out=columns)
+    return ToneLines(plan.lines_hz, heights_db, squared_mm_s, weights, table.own)
 
 
 def tone_orders(signature: Signature) -> list[float]:

@@ -1,28 +1,33 @@
 """Everything that is measured on one window, each part computed once."""
 
 from bisect import bisect_right
-from collections.abc import Callable
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from agent.features.envelope import Envelopes
-from agent.features.evidence import EvidenceRows, Search, fastest_fault_order, gather_evidence
+from agent.features.envelope import Envelopes, band_hz_for
+from agent.features.evidence import EvidenceRows, Gatherer, Search, fastest_fault_order
 from agent.features.frames import Frames
 from agent.features.gears import gear_indicators
 from agent.features.levels import Levels
 from agent.features.profile import Layout
-from agent.features.sensor_check import Extremes, Problems, in_words
-from agent.features.spectrum import Spectrum, quick_length
+from agent.features.sensed import Sensed
+from agent.features.sensor_check import Problems, in_words
+from agent.features.sound import Signal, Sound
+from agent.features.spectrum import Spectrum
 from agent.features.speed import LOCKED, SPEED_TOLERANCE, SURE, Expected, Speed
 from agent.features.speed_search import find_speed
-from agent.features.tachometer import Pulses
 from agent.messages.asset import OverallLevels
 from agent.settings import AssetSettings
-from firmware_bridge.errors import InputError
 from firmware_bridge.machine.kinematics import Kinematics
 from firmware_bridge.samples import Block, Floats
+
+
+def signal_of(
+    samples: Floats, sample_rate_hz: float, kinematics: Kinematics, top_hz: float
+) -> Signal:
+    """Of a machine whose first shaft turns at up to `top_hz`."""
+    return Signal(samples, sample_rate_hz, band_hz_for(top_hz * fastest_fault_order(kinematics)))
 
 
 class Features(NamedTuple):
@@ -31,6 +36,7 @@ class Features(NamedTuple):
     spectrum: Spectrum
     frames: Frames
     envelopes: Envelopes
+    levels: Levels
     stated_rpm: float | None
     speed: Speed | None
     evidence: tuple[EvidenceRows, ...]
@@ -49,34 +55,24 @@ class Features(NamedTuple):
 
     @classmethod
     def of(
-        cls,
-        samples: Floats,
-        sample_rate_hz: float,
-        kinematics: Kinematics,
-        rpm: float | None,
-        is_stroke: bool = False,
+        cls, samples: Floats, sample_rate_hz: float, kinematics: Kinematics, rpm: float | None
     ) -> "Features":
         """Of a window by itself, (channels, samples) in g. With no speed there is no evidence."""
-        own = cls.heard(
-            samples,
-            sample_rate_hz,
-            kinematics,
-            Expected(rpm / 60 if rpm else None, is_trusted=True),
-        )
-        if own.speed is None:
-            return own._replace(is_stroke=is_stroke)
-        search = Search.within(kinematics, own.speed.shaft_hz * own.spectrum.duration_s)
-        evidence = gather_evidence(own.spectrum, own.envelopes, own.speed, search, None)
-        return own._replace(evidence=evidence, is_stroke=is_stroke)
+        signal = signal_of(samples, sample_rate_hz, kinematics, (rpm or 0) / 60)
+        return cls.alone(Sound.of(signal), kinematics, rpm)
 
     @classmethod
-    def heard(
-        cls, samples: Floats, sample_rate_hz: float, kinematics: Kinematics, expected: Expected
-    ) -> "Features":
+    def alone(cls, sound: Sound, kinematics: Kinematics, rpm: float | None) -> "Features":
+        own = cls.heard(sound, kinematics, Expected(rpm / 60 if rpm else None, is_trusted=True))
+        if own.speed is None:
+            return own
+        search = Search.within(kinematics, own.speed.shaft_hz * own.spectrum.duration_s)
+        return own._replace(evidence=Gatherer().add(own.spectrum, own.envelopes, own.speed, search))
+
+    @classmethod
+    def heard(cls, sound: Sound, kinematics: Kinematics, expected: Expected) -> "Features":
         """All but the evidence."""
-        spectrum = Spectrum.of(samples[:, : quick_length(samples.shape[1])], sample_rate_hz)
-        top_hz = expected.top_hz
-        envelopes = Envelopes.of(spectrum, top_hz * fastest_fault_order(kinematics))
+        spectrum, envelopes, top_hz = sound.spectrum, sound.envelopes, expected.top_hz
         speed = find_speed(spectrum, envelopes, kinematics, expected) if top_hz else None
         other, stated_hz = None, expected.stated_hz
         if speed and stated_hz and not is_same_speed(speed.shaft_hz, stated_hz):
@@ -85,8 +81,7 @@ class Features(NamedTuple):
             if speed and speed.certainty > other.certainty:
                 # It is still searched for faults, but overrules no speed that fits as plainly.
                 other = other._replace(certainty=min(other.certainty, (LOCKED + SURE) / 2))
-        frames, stated_rpm = Frames.of(spectrum.centred), 60 * top_hz or None
-        return cls(spectrum, frames, envelopes, stated_rpm, speed, (), other_speed=other)
+        return cls(*sound, 60 * top_hz or None, speed, (), other_speed=other)
 
     def resampled(self, sample_rate_hz: float) -> "Features":
         """The same window as a sensor at another rate would have given it."""
@@ -107,7 +102,8 @@ class Window(NamedTuple):
 
     block: Block
     features: Features
-    levels: Levels
+    velocity_mm_s: Floats
+    """Of each channel, in the asset's band."""
     layout: Layout
     profile_db: Floats
     point: OperatingPoint
@@ -123,49 +119,36 @@ class Window(NamedTuple):
     @classmethod
     def of(
         cls,
-        block: Block,
+        sensed: Sensed,
+        features: Features,
         asset: AssetSettings,
         kinematics: Kinematics,
-        point: OperatingPoint,
-        reported_rpm: float | None,
-        features_of: Callable[[Block, float | None, bool], Features],
+        load_pct: float | None,
     ) -> "Window":
-        """Raises InputError where the stream does not suit the asset."""
-        rate_hz, rpm = block.sample_rate_hz, point.rpm
-        samples, pulses = _split_off_tachometer(block.samples, asset)
-        extremes = Extremes(samples, rate_hz)
-        # A stroke may rest at one value or be flat.
-        dead = extremes.garbled() if block.is_stroke else extremes.stuck() | extremes.garbled()
-        if dead:
-            samples = samples.copy()
-            samples[list(dead)] = 0
-        if asset.tachometer and pulses:
-            rpm = reported_rpm = 60 * pulses.rate_hz(rate_hz) / asset.tachometer.pulses_per_turn
-            samples = pulses.order_tracked(samples)
-        elif asset.tachometer:
-            reported_rpm = 0.0
-        own = block if samples is block.samples else replace(block, samples=samples)
-        features = features_of(own, rpm, bool(pulses and pulses.unbroken))
         other = features.other_speed
         speed = other if other and other.certainty >= SURE else features.speed
         heard_rpm = 60 * speed.shaft_hz if speed else None
-        rpm = rpm or heard_rpm
-        levels = Levels.of(features.spectrum, features.frames, asset.velocity_band_hz(rpm))
-        borders, layout = asset.zone_borders_mm_s, Layout.of(levels.edges_hz, kinematics)
+        point = OperatingPoint(sensed.rpm or heard_rpm, load_pct)
+        velocity_mm_s = features.spectrum.velocity_mm_s(*asset.velocity_band_hz(point.rpm))
+        borders, layout = asset.zone_borders_mm_s, Layout.of(features.levels.edges_hz, kinematics)
         window = cls(
-            block,
+            sensed.block,
             features,
-            levels,
+            velocity_mm_s,
             layout,
-            layout.profile(levels, features.evidence),
-            OperatingPoint(rpm, point.load_pct),
-            reported_rpm,
+            layout.profile(features.levels, features.evidence),
+            point,
+            sensed.reported_rpm,
             heard_rpm,
-            "ABCD"[bisect_right(borders, max(levels.velocity_mm_s.tolist()))] if borders else None,
-            dead,
-            {} if block.is_stroke else extremes.clipped(dead),
+            "ABCD"[bisect_right(borders, max(velocity_mm_s.tolist()))] if borders else None,
+            sensed.dead,
+            sensed.clipped,
         )
-        return window.without(dead)
+        return window.without(sensed.dead)
+
+    @property
+    def levels(self) -> Levels:
+        return self.features.levels
 
     def without(self, dead: Problems, lines: bool = False) -> "Window":
         """With these channels, or the components' lines, left out of the profile."""
@@ -187,29 +170,25 @@ class Window(NamedTuple):
         return in_words(self.dead | self.clipped)
 
     def overall_levels(self) -> OverallLevels:
-        four_digits = {
-            name: [float(f"{value:.4g}") for value in getattr(self.levels, name).tolist()]
-            for name in ("rms_g", "velocity_mm_s", "kurtosis", "crest")
-        }
+        levels = self.levels
+        rms_g, velocity_mm_s, kurtosis, crest = (
+            [float(f"{value:.4g}") for value in by_channel.tolist()]
+            for by_channel in (levels.rms_g, self.velocity_mm_s, levels.kurtosis, levels.crest)
+        )
         features, gears = self.features, {}
         if features.speed and features.speed.certainty >= 1:
             gears = gear_indicators(features.spectrum, features.speed, self.layout.kinematics)
-        indicators = self.layout.indicators(self.profile_db)
-        return OverallLevels(zone=self.zone, gears=gears, indicators=indicators, **four_digits)
+        return OverallLevels(
+            rms_g=rms_g,
+            velocity_mm_s=velocity_mm_s,
+            kurtosis=kurtosis,
+            crest=crest,
+            zone=self.zone,
+            gears=gears,
+            indicators=self.layout.indicators(self.profile_db),
+        )
 
 
 def is_same_speed(rpm: float, other_rpm: float) -> bool:
     """To within what a motor's slip and a rounded figure explain."""
     return abs(rpm / other_rpm - 1) <= SPEED_TOLERANCE + 0.005
-
-
-def _split_off_tachometer(samples: Floats, asset: AssetSettings) -> tuple[Floats, Pulses | None]:
-    if asset.tachometer is None:
-        return samples, None
-    channel = asset.tachometer.channel
-    if len(samples) <= max(channel, 1):
-        raise InputError(
-            f"the tachometer is on channel {channel}, beside at least one of vibration, but the "
-            f"source has {len(samples)} channel(s), counted from 0"
-        )
-    return np.delete(samples, channel, axis=0), Pulses.find(samples[channel])

@@ -2,13 +2,15 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from agent.captures.recorder import AssetCaptures
 from agent.captures.sender import CaptureSender
 from agent.delivery.outbox import Outbox
-from agent.features.window import Features, Window
+from agent.features.sensed import Sensed
+from agent.features.sound import Sound
+from agent.features.window import Window
 from agent.live.annunciator import Annunciator, Mute
 from agent.live.asset_publisher import AssetPublisher
 from agent.live.config import AgentConfig, AssetConfig
@@ -18,10 +20,9 @@ from agent.live.source_reader import Arrival, SourceReader
 from agent.live.state_migration import from_format_1
 from agent.messages.asset import Verdict
 from agent.models.model import Model
-from agent.models.served_model import Outcome, predict_together
-from agent.monitoring.monitor import Monitor
+from agent.models.served_model import Outcome
+from agent.monitoring.monitor import Cut, Monitor
 from agent.state_folder import StateFolder
-from agent.updates.deployment import Deployment
 from firmware_bridge.drivers.byte_streams import SILENCE_S
 from firmware_bridge.errors import GearwatchError, OrderRefusedError
 from firmware_bridge.samples import Block
@@ -42,6 +43,12 @@ class Shared(NamedTuple):
     folder: StateFolder
 
 
+class Due(NamedTuple):
+    cut: Cut
+    unix_s: float
+    """When the window ended."""
+
+
 class LiveAsset:
     def __init__(
         self,
@@ -50,8 +57,9 @@ class LiveAsset:
         model: Model,
         readers: list[SourceReader],
         shared: Shared,
+        stagger_s: float,
     ) -> None:
-        self.name, self.readers = name, readers
+        self.name, self.readers, self._stagger_s = name, readers, stagger_s
         self._shared, self._sender, self._folder = shared, shared.sender, shared.folder
         self._joiner = Joiner(len(readers)) if len(readers) > 1 else None
         self._set_up(config, model)
@@ -80,7 +88,7 @@ class LiveAsset:
 
     def _set_up(self, config: AssetConfig, model: Model) -> None:
         agent, outbox = self._shared.agent, self._shared.outbox
-        self.config, self.monitor = config, Monitor(config, model)
+        self.config, self.monitor = config, Monitor(config, model, stagger_s=self._stagger_s)
         self.publisher = AssetPublisher(agent.device, self.name, config.telemetry_every_s, outbox)
         self.captures = AssetCaptures(config, agent.captures)
         self.unsuitable: str | None = None
@@ -104,22 +112,22 @@ class LiveAsset:
         """Where its source should next wake the agent. Joined sources count differently."""
         return 0 if self._joiner else self.monitor.next_end_sample
 
-    def measure(self, arrival: Arrival, source: int) -> list[tuple[Window, float]]:
-        """The windows that one source's block completes, each with the Unix time of its end."""
+    def cut(self, arrivals: list[tuple[int, Arrival]]) -> Iterator[Due]:
+        """The windows that these complete. Each arrival comes with the number of its source."""
         for value in self.process_values:
             value.pass_on()
+        for source, arrival in arrivals:
+            try:
+                yield from self._cut(source, arrival)
+            except Exception as error:
+                self._refuse_for(error)
+
+    def measure(self, sensed: Sensed, sound: Callable[[], Sound]) -> Window | None:
         try:
-            block = self._joined(self.config.sources[source].own_part(arrival.block), source)
-            if block is None:
-                return []
-            windows = list(self.monitor.windows(block))
-        except Exception as error:  # whatever one sensor sends, the other assets go on
-            if not isinstance(error, GearwatchError) and str(error) != self.unsuitable:
-                _log.exception("%s: cannot measure this signal", self.name)
-            self._refuse(str(error))
-            return []
-        offset_s = arrival.unix_s - block.start_s - block.duration_s
-        return [(w, offset_s + w.block.start_s + w.block.duration_s) for w in windows]
+            return self.monitor.measure(sensed, sound())
+        except Exception as error:
+            self._refuse_for(error)
+            return None
 
     def judge(self, window: Window, outcome: Outcome, unix_s: float) -> None:
         if outcome.prediction is None:
@@ -197,6 +205,16 @@ class LiveAsset:
             "captured": self.captures.standing,
         }
 
+    def _cut(self, source: int, arrival: Arrival) -> Iterator[Due]:
+        block = self._joined(self.config.sources[source].own_part(arrival.block), source)
+        if block is None:
+            return
+        for cut in self.monitor.cut(block):
+            early_s = (block.end_sample - cut.sensed.block.end_sample) / block.sample_rate_hz
+            yield Due(cut, arrival.unix_s - early_s)
+            if self.unsuitable:  # the monitor has dropped what it held
+                return
+
     def _joined(self, block: Block, source: int) -> Block | None:
         if self._joiner is None:
             return block
@@ -223,6 +241,12 @@ class LiveAsset:
         self.publisher.repeat_now()
         self._save_at = 0.0
 
+    def _refuse_for(self, error: Exception) -> None:
+        """Whatever one sensor sends, the other assets go on."""
+        if not isinstance(error, GearwatchError) and str(error) != self.unsuitable:
+            _log.error("%s: cannot measure this signal", self.name, exc_info=error)
+        self._refuse(str(error))
+
     def _refuse(self, reason: str) -> None:
         """The signal does not suit the config or the model."""
         self.unsuitable = reason
@@ -237,18 +261,3 @@ class LiveAsset:
         self._latest = verdict, unix_s
         if self.publisher.verdict(verdict, self._outlook, self.captures.standing.get("id"), unix_s):
             self._save_at = 0.0
-
-
-def predict(deployment: Deployment, jobs: list[tuple[str, Features]]) -> list[Outcome]:
-    """An outcome for each job, which is an asset's name and the features of one of its windows."""
-    slots = deployment.slots
-    outcomes = predict_together([(slots[asset].active, features) for asset, features in jobs])
-    for number, ((asset, features), outcome) in enumerate(zip(jobs, outcomes, strict=True)):
-        deployment.note_outcome(asset, features, outcome)
-        if outcome.prediction is None and slots[asset].active is not outcome.served:
-            # The model that takes a failed one's place gets its window, so that none is missed.
-            (outcomes[number],) = predict(deployment, [(asset, features)])
-        elif outcome.prediction and (shadow := slots[asset].shadow):
-            (own,) = predict_together([(shadow, features)])
-            deployment.note_shadow_outcome(asset, features, own, outcome.prediction)
-    return outcomes

@@ -3,23 +3,27 @@
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from agent.features.window import Window
 from agent.live.asset import LiveAsset
+from agent.live.batches import WINDOWS_A_BATCH, judge_in_batches
 from agent.live.changeable import is_alike
 from agent.live.config import AssetConfig
-from agent.live.source_reader import SourceReader
+from agent.live.source_reader import Arrival, SourceReader
 from agent.models.model import Model
 from agent.monitoring.monitor import Monitor
-from agent.monitoring.windows import window_length
+from agent.monitoring.windows import SHORTEST_WINDOW_S, window_length
 from agent.updates.deployment import Deployment
 from firmware_bridge.errors import InputError
 from firmware_bridge.samples import Block
-from firmware_bridge.sources.source import Source
+from firmware_bridge.sources.source import SensorSource, Source
+
+# Each turn wakes the agent, and hands every asset of the source its samples so far.
+_TURNS = 4
 
 
 @dataclass(eq=False)
@@ -32,30 +36,44 @@ class _Opened:
     feeds: list[tuple[LiveAsset, int]] = field(default_factory=list)
     """Each asset, with the number of this source among its own."""
 
+    @property
+    def next_stagger_s(self) -> float:
+        """Were all of a large DAQ's windows to end at once, the last verdict would wait for all."""
+        sources = (asset.config.sources[number] for asset, number in self.feeds)
+        channels = sum(len(one.channels) for one in sources if isinstance(one, SensorSource))
+        return channels // WINDOWS_A_BATCH % _TURNS / _TURNS * SHORTEST_WINDOW_S
+
 
 class AssetSet:
     def __init__(
         self,
         deployment: Deployment,
         wake: threading.Event,
-        make: Callable[[str, AssetConfig, list[SourceReader]], LiveAsset],
+        make: Callable[[str, AssetConfig, list[SourceReader], float], LiveAsset],
     ) -> None:
         self.by_name: dict[str, LiveAsset] = {}
         self._deployment, self._wake, self._make = deployment, wake, make
         self._opened: dict[object, _Opened] = {}
 
-    def measured(self) -> Iterator[tuple[LiveAsset, Window, float]]:
-        """The windows that have become whole, each with the Unix time of its end."""
+    def judge_arrivals(self) -> bool:
+        """Returns whether any windows had become whole."""
+        arrived: dict[LiveAsset, list[tuple[int, Arrival]]] = defaultdict(list)
+        heard = []
         for opened in self._opened.values():
             if not opened.is_started:
                 opened.is_started = True
                 opened.reader.start()
-            for arrival in opened.reader.arrivals():
-                opened.latest = arrival.block
+            if arrivals := opened.reader.arrivals():
+                opened.latest = arrivals[-1].block
+                heard.append(opened)
                 for asset, number in opened.feeds:
-                    yield from ((asset, *timed) for timed in asset.measure(arrival, number))
+                    arrived[asset] += [(number, arrival) for arrival in arrivals]
+        streams = ((asset, asset.cut(arrivals)) for asset, arrivals in arrived.items())
+        judged = judge_in_batches(streams, self._deployment)
+        for opened in heard:
             wanted = (asset.wanted_sample for asset, _ in opened.feeds)
             opened.reader.wanted_sample = min(wanted, default=sys.maxsize)
+        return judged
 
     def check(self, name: str, config: AssetConfig) -> None:
         """Judge a second of noise in the shape of its sources' signal. Raises GearwatchError."""
@@ -74,7 +92,8 @@ class AssetSet:
         for name, config in configs.items():
             if name not in self.by_name:
                 opened = [self._open(name, number, s) for number, s in enumerate(config.sources)]
-                self.by_name[name] = self._make(name, config, [one.reader for one in opened])
+                readers, stagger_s = [one.reader for one in opened], opened[0].next_stagger_s
+                self.by_name[name] = self._make(name, config, readers, stagger_s)
                 for number, one in enumerate(opened):
                     one.feeds.append((self.by_name[name], number))
             elif not is_alike(self.by_name[name].config, config):

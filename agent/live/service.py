@@ -2,7 +2,6 @@
 
 import threading
 import time
-from itertools import islice
 from pathlib import Path
 
 from agent.captures.sender import LARGEST_QUEUED_BYTES, CaptureSender
@@ -10,7 +9,7 @@ from agent.captures.store import CaptureStore
 from agent.delivery.connection import Identity, Incoming
 from agent.delivery.link import BrokerLink
 from agent.delivery.outbox import Outbox
-from agent.live.asset import LiveAsset, Shared, predict
+from agent.live.asset import LiveAsset, Shared
 from agent.live.asset_set import AssetSet
 from agent.live.config import AgentConfig, AssetConfig
 from agent.live.configurator import Configurator
@@ -27,7 +26,6 @@ from agent.updates.updater import Updater
 
 _TICK_S = 0.25
 _CAPTURING_S = 0.03
-_WINDOWS_A_BATCH = 16
 
 
 def outbox_limit_bytes(config: AgentConfig) -> int:
@@ -98,7 +96,7 @@ class Agent:
         tick_at = 0.0
         while not self._stop.is_set():
             self._wake.clear()
-            judged = self._judge_arrivals()
+            judged = self._set.judge_arrivals()
             if self._updater.has_mail or time.monotonic() >= tick_at:
                 tick_at = time.monotonic() + _TICK_S
                 self._tick()
@@ -109,20 +107,11 @@ class Agent:
                 self._store_and_send()
             self._wake.wait(max(0.0, tick_at - time.monotonic()))
 
-    def _judge_arrivals(self) -> bool:
-        """In batches, so that the features of a few windows are all that is ever in memory."""
-        measured, judged = self._set.measured(), False
-        while waiting := list(islice(measured, _WINDOWS_A_BATCH)):
-            jobs = [(asset.name, window.features) for asset, window, _ in waiting]
-            outcomes = predict(self._deployment, jobs)
-            for (asset, window, unix_s), outcome in zip(waiting, outcomes, strict=True):
-                asset.judge(window, outcome, unix_s)
-            judged = True
-        return judged
-
-    def _new_asset(self, name: str, config: AssetConfig, readers: list[SourceReader]) -> LiveAsset:
+    def _new_asset(
+        self, name: str, config: AssetConfig, readers: list[SourceReader], stagger_s: float
+    ) -> LiveAsset:
         model = self._deployment.slots[name].active.model
-        asset = LiveAsset(name, config, model, readers, self._shared)
+        asset = LiveAsset(name, config, model, readers, self._shared, stagger_s)
         self._feeds.connect(name, asset.process_values, config.topic_timeout_s)
         return asset
 

@@ -48,6 +48,7 @@ class SourceReader:
         self._queue: list[Arrival] = []
         self._queued_s = 0.0
         self._queued_since = 0.0
+        self._is_due = False
         self._alert_until = 0
         self._thread = threading.Thread(target=self._run, name="source", daemon=True)
 
@@ -60,10 +61,11 @@ class SourceReader:
         self._thread.join(timeout_s)
 
     def arrivals(self) -> list[Arrival]:
-        if not self._queue:
+        """Nothing until they may complete a window, or a second's worth have come."""
+        if not self._is_due:
             return []
         with self._room:
-            waiting, self._queue, self._queued_s = self._queue, [], 0.0
+            waiting, self._queue, self._queued_s, self._is_due = self._queue, [], 0.0, False
             self._room.notify()
         return _joined(waiting) if self._source.is_sensor and waiting else waiting
 
@@ -124,7 +126,8 @@ class SourceReader:
                 self._queued_since = self.heard_at
             self._queue.append(arrival)
             self._queued_s += block.duration_s
-        if block.end_sample >= self.wanted_sample or self._queued_s >= _QUEUED_S / 4:
+            self._is_due = block.end_sample >= self.wanted_sample or self._queued_s >= _QUEUED_S / 4
+        if self._is_due:
             self._wake.set()
 
 

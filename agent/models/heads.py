@@ -188,7 +188,7 @@ class SiteHead:
         # A fault that could not have shown, for want of geometry, counts as nothing seen.
         nothing = 1 - max(seen.values(), default=0.0)
         chances = [seen.get(fault, nothing) for fault in self._faults]
-        return self._fault_shares @ np.array([*chances, nothing], np.float32)
+        return np.asarray(self._fault_shares.dot(np.array([*chances, nothing], np.float32)))
 
     def _at_untrained_speed(self, features: Features) -> bool:
         if self._card.rpm_range is None or features.speed is None:

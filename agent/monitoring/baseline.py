@@ -179,7 +179,7 @@ class Baseline:
         is_new, profile_db = regime.windows < WINDOWS_TO_JOIN, window.profile_db
         goes_on = is_usual and not self.is_learned
         wanted = (profile_db == profile_db) & (goes_on or regime.counts < WINDOWS_TO_JOIN)
-        if wanted.any():
+        if np.count_nonzero(wanted):
             if self.is_learned:
                 profile_db = profile_db - carried_db * (np.abs(carried_db) >= _CARRIED_DB)
             if is_new and self.settled_windows and (neighbour := self.nearest(point)):

@@ -13,7 +13,9 @@ from pydantic import TypeAdapter
 from agent.detectors.contract import Facts
 from agent.detectors.merging import detect
 from agent.features.following import Follower
+from agent.features.sensed import Sensed
 from agent.features.sensor_check import Problems, in_words
+from agent.features.sound import Signal, Sound
 from agent.features.window import OperatingPoint, Window
 from agent.messages.asset import Outlook, Verdict
 from agent.messages.findings import Finding, Notice
@@ -30,6 +32,13 @@ from agent.settings import AssetSettings
 from firmware_bridge.drivers.byte_streams import SILENCE_S
 from firmware_bridge.machine.kinematics import Kinematics
 from firmware_bridge.samples import Block
+
+
+class Cut(NamedTuple):
+    """A window that is ready to be measured."""
+
+    sensed: Sensed
+    signal: Signal
 
 
 class Result(NamedTuple):
@@ -56,11 +65,17 @@ class Monitor:
     _hold: Hold
 
     def __init__(
-        self, asset: AssetSettings, model: Model, learns: bool = True, follows: bool = True
+        self,
+        asset: AssetSettings,
+        model: Model,
+        learns: bool = True,
+        follows: bool = True,
+        stagger_s: float = 0.0,
     ) -> None:
         """With `learns` off, the baseline is only what it is taught, and never `learning`.
 
         With `follows` off, no window's prediction owes anything to the ones before it.
+        The windows of a stream begin `stagger_s` after it does.
         """
         self._follows = follows
         self.asset = asset
@@ -71,7 +86,7 @@ class Monitor:
         self._windower = (
             StrokeWindower(asset.trigger)
             if asset.trigger
-            else Windower(self.window_length, asset.snapshot_every_s)
+            else Windower(self.window_length, asset.snapshot_every_s, stagger_s)
         )
         self._watch = SignalWatch(asset)
         self._running = Running(asset)
@@ -127,21 +142,30 @@ class Monitor:
 
     def results(self, block: Block) -> Iterator[Result]:
         """As `push`, with the features of only one window in memory at a time."""
-        return map(self._predict_and_judge, self.windows(block))
+        return map(self._result, self.cut(block))
 
     def run(self, blocks: Iterable[Block]) -> Iterator[Result]:
         """Judge a whole snapshot or recording. One that is shorter than a window is one window."""
         for block in blocks:
             yield from self.results(block)
-        yield from map(self._predict_and_judge, map(self._measure, self._windower.finish()))
+        yield from map(self._result, map(self._sense, self._windower.finish()))
 
-    def windows(self, block: Block) -> Iterator[Window]:
-        """The first half of `push`. The live agent predicts for many assets at once, then judges.
+    def cut(self, block: Block) -> Iterator[Cut]:
+        """The first of the steps of `push`, which the live agent takes for many assets at once.
 
+        The others are `sounds_together`, `measure`, the model's `predict` and `judge`.
         Raises InputError where the stream does not suit the asset.
         """
         self._watch.see(block, self.window_length(block.sample_rate_hz) / block.sample_rate_hz)
-        return map(self._measure, self._windower.push(block))
+        return map(self._sense, self._windower.push(block))
+
+    def measure(self, sensed: Sensed, sound: Sound) -> Window:
+        if not self._follows:
+            self._follower.forget()
+        features = self._follower.features(sensed.vibration, sound, sensed.rpm, sensed.is_tracked)
+        if self.asset.snapshot_every_s and isinstance(self._windower, Windower):
+            self._windower.snapshot_s = self._follower.longest_span_s
+        return Window.of(sensed, features, self.asset, self.kinematics, self._load_pct)
 
     def judge(self, window: Window, prediction: Prediction) -> Result:
         block, history, running = window.block, self.history, self._running
@@ -224,18 +248,13 @@ class Monitor:
         self._running.coldness = stored.coldness
         self._recognised = Latch()
 
-    def _measure(self, block: Block) -> Window:
+    def _sense(self, block: Block) -> Cut:
         self._watch.since_window_s = 0.0
-        if not self._follows:
-            self._follower.forget()
-        point = OperatingPoint(self._running.rpm, self._load_pct)
-        reported_rpm, features_of = self._running.reported_rpm, self._follower.features
-        window = Window.of(block, self.asset, self.kinematics, point, reported_rpm, features_of)
-        if self.asset.snapshot_every_s and isinstance(self._windower, Windower):
-            self._windower.snapshot_s = self._follower.longest_span_s
-        return window
+        sensed = Sensed.of(block, self.asset, self._running.rpm, self._running.reported_rpm)
+        return Cut(sensed, self._follower.signal(sensed.vibration, sensed.rpm))
 
-    def _predict_and_judge(self, window: Window) -> Result:
+    def _result(self, cut: Cut) -> Result:
+        window = self.measure(cut.sensed, Sound.of(cut.signal))
         return self.judge(window, *self.model.predict([window.features]))
 
     def _follow(

@@ -20,6 +20,7 @@ from firmware_bridge.samples import Block, Floats
 
 # One second resolves lines 1 Hz apart.
 SHORTEST_WINDOW_S = 1.0
+_STAGGER_EVERY_S = 60.0
 
 
 @lru_cache(maxsize=64)
@@ -41,12 +42,18 @@ def can_be_judged(samples: int, sample_rate_hz: float) -> bool:
 class Windower:
     """Windows follow one another without overlap, and never span a gap."""
 
-    def __init__(self, length_at: Callable[[float], int], every_s: float | None = None) -> None:
+    def __init__(
+        self,
+        length_at: Callable[[float], int],
+        every_s: float | None = None,
+        stagger_s: float = 0.0,
+    ) -> None:
         """`length_at` maps a rate to the next window's length. `every_s` takes only snapshots."""
         self.snapshot_s = 0.0
         """A snapshot is as many windows in a row as it takes to last so long."""
         self._snapshot_start_s: float | None = None
-        self._every_s = every_s
+        self._every_s, self._stagger_s = every_s, stagger_s
+        self._staggered_at_s = -math.inf
         self._due_s = -math.inf
         self._length_at = length_at
         self._last: Block | None = None
@@ -58,6 +65,8 @@ class Windower:
     def push(self, block: Block) -> Iterator[Block]:
         if self._last is not None and not block.follows(self._last):
             self._drop_pieces()
+        if self._last is None and self._stagger_s:
+            self._stagger(block.start_s)
         self._last = block
         # A window that was begun at a crawl would last long after the machine has sped up.
         if (
@@ -105,6 +114,11 @@ class Windower:
         """Start over: the next snapshot is due at once."""
         self._due_s = -math.inf
         self._drop_pieces()
+
+    def _stagger(self, start_s: float) -> None:
+        """A gap lines all of a sensor's assets up again, but frequent ones must not starve them."""
+        if start_s >= self._staggered_at_s + _STAGGER_EVERY_S:
+            self._staggered_at_s, self._due_s = start_s, max(self._due_s, start_s + self._stagger_s)
 
     def _drop_pieces(self) -> None:
         self._pieces, self._held, self._last, self._run_has_window = [], 0, None, False

@@ -6,7 +6,6 @@ from scipy import signal, stats
 
 from agent.features.envelope import PADDING, Envelopes
 from agent.features.frames import STATISTICS, Frames
-from agent.features.levels import Levels
 from agent.features.site import SiteLayout
 from agent.features.spectrum import Spectrum
 from agent.features.window import Features
@@ -147,10 +146,10 @@ def test_any_window_gives_finite_float32_features(length, rate_hz, rpm, rms):
     features = Features.of(
         noise(rms=rms, shape=(2, length)), rate_hz, Machine(GEARBOX).kinematics, rpm
     )
-    levels = Levels.of(features.spectrum, features.frames, (10, 1000))
+    levels, velocity_mm_s = features.levels, features.spectrum.velocity_mm_s(10, 1000)
     arrays = [
         SiteLayout(sample_rate_hz=rate_hz, channels=2, uses_speed=True).vector(features),
-        *(levels.bands_db, levels.floors_db, levels.kurtosis, levels.velocity_mm_s),
+        *(levels.bands_db, levels.floors_db, levels.kurtosis, velocity_mm_s),
         *(span.rows for span in features.evidence),
     ]
     assert all(array.dtype == np.float32 and np.isfinite(array).all() for array in arrays)

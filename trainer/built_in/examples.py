@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from agent.features.evidence import EvidenceRows, turns_needed
 from agent.features.following import Follower
 from agent.features.impact_lines import SIDEBAND_LINE
+from agent.features.sound import Sound
 from agent.models.heads import portable_inputs
 from agent.models.suspect import Suspect
 from agent.monitoring.windows import window_length
@@ -114,7 +115,8 @@ def labelled(run: Run) -> list[SimulatedWindow]:
     follower, seen, count = Follower(run.kinematics), [], len(run.windows)
     for number, samples in enumerate(run.windows):
         block = Block(samples, run.sample_rate_hz, number * samples.shape[1])
-        spans = follower.features(block, run.stated_rpm).evidence
+        sound = Sound.of(follower.signal(block, run.stated_rpm))
+        spans = follower.features(block, sound, run.stated_rpm).evidence
         if spans and number in (0, 1, count // 2, count - 1):
             seen.append(_labelled(spans, run))
     return seen
@@ -164,7 +166,7 @@ def _is_plain(suspect: Suspect, span: EvidenceRows, row: int) -> bool:
         return False
     if heights_db.mean() >= _PLAIN_HARMONICS_DB.get(fault, _USUAL_PLAIN_HARMONICS_DB):
         return True
-    if fault == "ball" and 10 * span.impacts.columns[0, row, SIDEBAND_LINE] >= _PLAIN_CAGE_SWELL_DB:
+    if fault == "ball" and 10 * span.rows[0, row, SIDEBAND_LINE] >= _PLAIN_CAGE_SWELL_DB:
         return True
     is_deep = span.impacts.depths[0, row, 0] >= _PLAIN_DEPTH and fault not in (
         "cage",
