@@ -15,13 +15,28 @@ import numpy as np
 from benchmarks.common import Usage, print_table, quickly_trained
 from export.rollout.signing import generate_keys
 from tests.devices import frames_of, to_counts
-from tests.machines import MOTOR, Machine
+from tests.machines import MOTOR, RPM, Machine
 from tests.processes import AgentProcess, Mosquitto, Subscriber
 
 RATE_HZ = 25_600
 WARM_UP_S = 6
 DISTINCT_S = 5
 SENDS_A_SECOND = 50
+TRIAXIAL = ("horizontal", "vertical", "axial")
+THREE_STAGES = {
+    "rpm_range": [900, 1800],
+    "line_hz": 60,
+    "drivetrain": [
+        {"shaft": "motor", "poles": 4, "bearings": {"drive_end": "6309", "fan_end": "6207"}},
+        {"shaft": "second", "from": "motor", "teeth": "23:61", "bearings": {"a": "6208"}},
+        {"shaft": "third", "from": "second", "teeth": "19:53", "bearings": {"a": "6310"}},
+        {"shaft": "output", "from": "third", "teeth": "21:47", "bearings": {"a": "6312"}},
+    ],
+    "points": {
+        "motor": {"channels": dict(zip(TRIAXIAL, (0, 1, 2), strict=True))},
+        "gearbox": {"channels": dict(zip(TRIAXIAL, (3, 4, 5), strict=True))},
+    },
+}
 
 
 def stream(server, frames, seconds, sent_at):
@@ -43,20 +58,21 @@ def stream(server, frames, seconds, sent_at):
     connection.close()
 
 
-def frames_for(channels, faults):
-    signal = to_counts(Machine(rate_hz=RATE_HZ).samples(DISTINCT_S, *faults))[0]
-    counts = np.array([np.roll(signal, RATE_HZ * n) for n in range(channels)])
-    per_frame = min(RATE_HZ // SENDS_A_SECOND, 2 ** int(math.log2(8192 / channels)))
+def frames_for(counts):
+    per_frame = min(RATE_HZ // SENDS_A_SECOND, 2 ** int(math.log2(8192 / len(counts))))
     return frames_of(counts, per_frame, rate_hz=RATE_HZ)
 
 
-def live_agent(folder, seconds, assets, channels_each=1, model=None, faults=()):
-    frames, sent_at = frames_for(assets * channels_each, faults), []
+def live_agent(folder, seconds, assets, channels_each=1, model=None, faults=(), machine=MOTOR):
+    turning = Machine(machine | {"rpm": RPM, "rpm_range": None}, 1, RATE_HZ, channels_each)
+    signal = to_counts(turning.samples(DISTINCT_S, *faults))
+    counts = np.concatenate([np.roll(signal, RATE_HZ * n, axis=1) for n in range(assets)])
+    frames, sent_at = frames_for(counts), []
     generate_keys(folder / "plant")
     with Mosquitto(folder) as broker, Subscriber(broker.port) as subscriber:
         server = socket.create_server(("127.0.0.1", 0))
         source = {"type": "tcp", "host": "127.0.0.1", "port": server.getsockname()[1]}
-        learned = MOTOR | {"delays": {"learning_s": 0, "learning_windows": 3}, "model": model}
+        learned = machine | {"delays": {"learning_s": 0, "learning_windows": 3}, "model": model}
         config = {
             f"a{n}": learned
             | {
@@ -82,14 +98,14 @@ def live_agent(folder, seconds, assets, channels_each=1, model=None, faults=()):
     delays_s = [
         m.timestamp - sent_at[math.ceil(end_s * SENDS_A_SECOND - 0.01) - 1]
         for m, end_s in zip(heard, ends_s, strict=True)
-        if end_s > WARM_UP_S
+        if WARM_UP_S < end_s <= WARM_UP_S + seconds - 1
     ]
     statuses = [status for status in subscriber.payloads("/status") if status["online"]]
     return [
         f"{100 * after.share_since(before):.1f}",
         f"{after.peak_mb:.0f}",
         f"{1000 * np.quantile(delays_s, 0.99):.0f}",
-        f"{len(heard)} of {(WARM_UP_S + seconds) * assets}",
+        f"{len(delays_s)} of {(seconds - 1) * assets}",
         f"{statuses[-1]['dropped_samples']}"
         + ", says so" * any("shed" in p for s in statuses for p in s["problems"]),
         f"{heard[0].timestamp - started:.1f}",
@@ -99,7 +115,7 @@ def live_agent(folder, seconds, assets, channels_each=1, model=None, faults=()):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=int, default=30, help="for each row")
-    parser.add_argument("--assets", type=int, nargs="*", default=[1, 16, 64, 256, 512, 768, 1280])
+    parser.add_argument("--assets", type=int, nargs="*", default=[1, 64, 256, 384, 512])
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         model = Path(scratch) / "site.gwm"
@@ -109,6 +125,7 @@ def main():
             "1, trained model, faulty": {"assets": 1, **worst},
             "64, trained model, all faulty": {"assets": 64, **worst},
             "16 of 4 channels": {"assets": 16, "channels_each": 4},
+            "Three stages, 6 channels": {"assets": 1, "channels_each": 6, "machine": THREE_STAGES},
         }
         header = [
             "Assets",

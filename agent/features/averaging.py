@@ -99,6 +99,8 @@ def without_normal_strikes(
         distances = np.abs(bins - multiples * np.float32(step)) / PADDING - slack
         # The side lobes of the envelope's sine window fall like this.
         skirts_db = 20 * np.log10(np.maximum(4 * np.maximum(distances, 0) ** 2 - 1, 1))
-        masks_db = lines_db.take(multiples.astype(np.intp), axis=2) - skirts_db
-        heights_db = np.maximum(heights_db - np.maximum(masks_db, 0), 0)
+        masks_db = lines_db.repeat(np.bincount(multiples.astype(np.intp)), axis=2)
+        masks_db -= skirts_db
+        np.maximum(masks_db, _row_of(0.0, len(bins)), out=masks_db)
+        heights_db = heights_db - np.minimum(masks_db, heights_db, out=masks_db)
     return heights_db

@@ -1,11 +1,12 @@
 """Each gear's synchronous average, and the indicators that analysts trend from it."""
 
+from functools import cache, partial
+
 import numpy as np
 
-from agent.features.spectrum import Spectrum, quick_length_from
+from agent.features.spectrum import Bins, Spectrum, quick_length_from
 from agent.features.speed import Speed
 from firmware_bridge.machine.kinematics import Kinematics
-from firmware_bridge.samples import Floats
 
 # Four turns halve the noise, and fewer would leave the indicators to chance.
 _FEWEST_AVERAGES = 4
@@ -18,17 +19,19 @@ def gear_indicators(
 ) -> dict[str, dict[str, float]]:
     """By gear, the worst channel's indicators."""
     indicators = {}
+    # The two gears of a middle shaft share their average.
+    average_at = cache(partial(synchronous_harmonics, spectrum))
     for mesh in kinematics.meshes:
         mesh_hz = mesh.order * speed.shaft_hz * speed.ratios[mesh.drive]
         for gear, teeth in zip(mesh.gear_orders, mesh.gear_teeth, strict=True):
             if mesh_hz / teeth * spectrum.duration_s >= _FEWEST_AVERAGES:
-                harmonics = synchronous_harmonics(spectrum, mesh_hz / teeth)
+                harmonics = average_at(round(mesh_hz / teeth, 9))
                 if harmonics.shape[1] > teeth + _SIDEBAND_PAIRS and teeth > _SIDEBAND_PAIRS:
                     indicators[gear] = _indicators(harmonics, teeth)
     return indicators
 
 
-def synchronous_harmonics(spectrum: Spectrum, turn_hz: float) -> np.ndarray:
+def synchronous_harmonics(spectrum: Spectrum, turn_hz: float) -> Bins:
     """The transform of the mean over all turns, (channels, harmonics), as complex amplitudes.
 
     Averaging by the turn keeps only the multiples of its rate, so they are read straight from the
@@ -36,32 +39,32 @@ def synchronous_harmonics(spectrum: Spectrum, turn_hz: float) -> np.ndarray:
     """
     step = turn_hz * spectrum.duration_s
     exact = step * np.arange(int((spectrum.bins.shape[1] - len(_TAPS)) / step))
-    bins = np.abs(exact.astype(np.intp) + _TAPS)
-    offsets = exact - bins
-    hann = np.sinc(offsets) + (np.sinc(offsets - 1) + np.sinc(offsets + 1)) / 2
-    weights = 2 * hann * np.exp(-1j * np.pi * offsets)
-    harmonics: np.ndarray = (spectrum.bins[:, bins] * weights).sum(axis=1)
+    below = exact.astype(np.intp)
+    # On a bin, the window's transform is 0 over 0.
+    fractions = np.clip(exact - below, 1e-4, 1 - 1e-4).astype(np.float32)
+    offsets = fractions - _TAPS.astype(np.float32)
+    taps = spectrum.bins.take(below + _TAPS, axis=1)
+    taps *= 1 / (offsets * (1 - offsets * offsets))
+    # The sine of the window's transform and the shift of its centre are the same at every tap.
+    sines, cosines = np.sin(np.pi * fractions), np.cos(np.pi * fractions)
+    harmonics: Bins = taps.sum(axis=1) * (2 / np.pi * sines * (cosines - 1j * sines))
     harmonics[:, 0] = 0
     return harmonics
 
 
-def _indicators(harmonics: np.ndarray, teeth: int) -> dict[str, float]:
-    amplitudes = np.abs(harmonics) + 1e-12
-    family = amplitudes[:, teeth - _SIDEBAND_PAIRS : teeth + _SIDEBAND_PAIRS + 1]
-    sideband_ratio = family.sum(axis=1) / amplitudes[:, teeth] - 1
-    points = quick_length_from(2 * harmonics.shape[1])
+def _indicators(harmonics: Bins, teeth: int) -> dict[str, float]:
+    family = np.abs(harmonics[:, teeth - _SIDEBAND_PAIRS : teeth + _SIDEBAND_PAIRS + 1]) + 1e-12
+    sideband_ratio = family.sum(axis=1) / family[:, _SIDEBAND_PAIRS] - 1
     # The residual lacks the shaft and mesh tones; FM4's difference signal, first sidebands too.
-    harmonics[:, :3] = harmonics[:, ::teeth] = 0
-    residual = np.fft.irfft(harmonics, points)
-    harmonics[:, teeth - 1 :: teeth] = harmonics[:, teeth + 1 :: teeth] = 0
-    difference = np.fft.irfft(harmonics, points)
+    residual, difference = both = np.array([harmonics, harmonics])
+    residual[:, :3] = residual[:, ::teeth] = difference[:, :3] = difference[:, ::teeth] = 0
+    difference[:, teeth - 1 :: teeth] = difference[:, teeth + 1 :: teeth] = 0
+    both *= 1 / (np.abs(residual).max(axis=1, keepdims=True) + 1e-20)
+    squared = np.fft.irfft(both, quick_length_from(2 * harmonics.shape[1])) ** 2
+    kurtoses = (squared * squared).mean(axis=2) / (squared.mean(axis=2) ** 2 + 1e-30)
+    residual_kurtosis, fm4 = kurtoses.max(axis=1).tolist()
     return {
         "sideband_ratio": round(float(sideband_ratio.max()), 3),
-        "residual_kurtosis": _worst_kurtosis(residual),
-        "fm4": _worst_kurtosis(difference),
+        "residual_kurtosis": round(residual_kurtosis, 2),
+        "fm4": round(fm4, 2),
     }
-
-
-def _worst_kurtosis(signals: Floats) -> float:
-    squared = signals.astype(np.float64) ** 2
-    return round(float(((squared**2).mean(axis=1) / (squared.mean(axis=1) ** 2 + 1e-60)).max()), 2)

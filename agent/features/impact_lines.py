@@ -110,8 +110,9 @@ def impact_lines(
     The COLUMNS are written to `columns`, which is (channels, signatures, columns).
     """
     (channels, bands, bins), slips = heights_db.shape, len(plan.ratios)
-    scores = np.add.reduce(heights_db.take(plan.combs, axis=2), 2)
-    scores *= plan.shares
+    # With the bins first, a line's heights in all bands are fetched as one row.
+    by_bin = np.ascontiguousarray(heights_db.transpose(2, 0, 1))
+    scores = np.add.reduce(by_bin.take(plan.combs, axis=0)).transpose(2, 3, 0, 1) * plan.shares
     scores += np.add.reduce(heights_db.take(plan.swells, axis=2), 2)
     scores -= plan.costs_db
     best = scores.transpose(0, 2, 1, 3).reshape(channels, len(plan.bins), -1).argmax(axis=2)

@@ -1,3 +1,5 @@
+from itertools import chain
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,6 +9,7 @@ from scipy import signal, stats
 from agent.features.envelope import PADDING, Envelopes
 from agent.features.frames import STATISTICS, Frames
 from agent.features.site import SiteLayout
+from agent.features.sound import Signal, Sound, sounds_together
 from agent.features.spectrum import Spectrum
 from agent.features.window import Features
 from tests.machines import GEARBOX, RATE_HZ, RPM, Machine, noise, tone
@@ -153,3 +156,20 @@ def test_any_window_gives_finite_float32_features(length, rate_hz, rpm, rms):
         *(span.rows for span in features.evidence),
     ]
     assert all(array.dtype == np.float32 and np.isfinite(array).all() for array in arrays)
+
+
+def test_a_window_sounds_the_same_alone_and_stacked_with_others():
+    drifting = noise(3).cumsum(axis=1)
+    windows = [
+        Machine(channels=2).samples(1, "outer_race"),
+        drifting,
+        noise(rms=0),
+        noise()[:, :5000],
+    ]
+    signals = [Signal(own, RATE_HZ, band) for own in windows for band in (1600.0, 3200.0)] * 3
+    for one, stacked in zip(signals, sounds_together(signals), strict=True):
+        for own, other in zip(chain(*Sound.of(one)), chain(*stacked()), strict=True):
+            if isinstance(own, np.ndarray):
+                np.testing.assert_allclose(other, own, rtol=1e-3, atol=0.02)
+            else:
+                assert own == other

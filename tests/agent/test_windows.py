@@ -37,3 +37,18 @@ def test_no_window_spans_a_gap():
 def test_a_short_snapshot_is_one_window_but_a_scrap_is_none():
     assert cut([Block(RAMP[:, :1500], 2000)]) == [(0, list(range(1500)))]
     assert cut([Block(RAMP[:, :500], 2000)]) == []
+
+
+def test_staggered_windows_start_late_again_after_a_gap_but_not_after_each():
+    windower = Windower(lambda _rate_hz: 100, stagger_s=0.25)
+
+    def starts(first_sample):
+        block = Block(np.zeros((1, 250), np.float32), 100, first_sample)
+        return [window.first_sample for window in windower.push(block)]
+
+    assert [starts(at) for at in (0, 250, 1000, 9000)] == [
+        [25, 125],
+        [225, 325],
+        [1000, 1100],
+        [9025, 9125],
+    ]
