@@ -15,7 +15,8 @@ from trainer.teachers.smote import FeatureSMOTE
 
 _WAVEFORM_TOKENS = 4
 _FEATURE_TOKENS = 3
-_HIDDEN = (0.5, 0.4, 0.2, 0.5)
+# How often the waveform, the spectrum, the orders and the steps are hidden in training.
+_HIDDEN = (0.5, 0.2, 0.0, 0.5)
 _HEAD_STEPS = 400
 # The paper's rate leaves a run of a few hundred steps half trained.
 _RATE_FACTOR = 3.0
@@ -67,11 +68,13 @@ class AttentionEncoder(nn.Module):
             # Hiding whole views keeps the encoder from relying on whichever is easiest.
             kept = torch.rand(len(views), len(views[0]), 1, 1, 1, device=views[0].device)
             views = [
-                view * (draw > hide) for view, draw, hide in zip(views, kept, _HIDDEN, strict=True)
+                view * (draw >= hide) for view, draw, hide in zip(views, kept, _HIDDEN, strict=True)
             ]
         tokens = torch.cat(views, dim=2).flatten(1, 2)
-        embeddings: Tensor = self.attention(tokens + self.positions.flatten(0, 1)).mean(1)
-        return embeddings
+        attended: Tensor = self.attention(tokens + self.positions.flatten(0, 1))
+        # The other tokens are more, and hold less at another speed, so they count only as context.
+        by_channel = attended.unflatten(1, self.positions.shape[:2])
+        return by_channel[:, :, _WAVEFORM_TOKENS : _WAVEFORM_TOKENS + _FEATURE_TOKENS].mean((1, 2))
 
 
 def _convolution(inputs: int, outputs: int, kernel: int, stride: int) -> list[nn.Module]:
