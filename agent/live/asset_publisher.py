@@ -49,7 +49,10 @@ class AssetPublisher:
         self, verdict: Verdict, outlook: Outlook, capture_id: str | None, unix_s: float
     ) -> bool:
         """Returns whether it was an event."""
-        items = [(f.key, f.severity) for f in verdict.findings], [n.kind for n in verdict.notices]
+        items = (
+            [(f.key, f.severity) for f in verdict.findings],
+            [(n.kind, n.components) for n in verdict.notices],
+        )
         shown = verdict.state, verdict.reason, verdict.baseline, verdict.model, capture_id, items
         if shown == self._shown and not self.repeat_is_due:
             return False

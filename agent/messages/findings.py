@@ -165,6 +165,8 @@ class Notice(Part):
     kind: str
     summary: str
     channel: Omitted[int] = None
+    components: Omitted[list[str]] = None
+    """Those that could not be checked."""
 
     @property
     def key(self) -> tuple[str, str | None]:

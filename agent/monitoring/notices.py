@@ -34,16 +34,16 @@ def unchecked(window: Window, asset: AssetSettings) -> Iterator[Notice]:
         )
         if parts:
             summary = f"too few turns of {', '.join(parts)} have been seen to check for every fault"
-            yield Notice(kind="turns", summary=summary)
+            yield Notice(kind="turns", summary=summary, components=list(parts))
     highest_order = rate_hz * 60 / window.rpm
     beyond = [m.component for m in kinematics.meshes if m.order > _USABLE_SHARE * highest_order]
     if _RATE_OVER_FAULT * fastest_fault_order(kinematics) > highest_order:
         striking = (s for s in kinematics.signatures if s.strikes)
         beyond += [s.component for s in striking if _RATE_OVER_FAULT * s.order > highest_order]
     if beyond:
-        names = ", ".join(dict.fromkeys(beyond))
-        summary = f"a sample rate of {rate_hz:.0f} Hz is too low to check {names}"
-        yield Notice(kind="bandwidth", summary=summary)
+        names = list(dict.fromkeys(beyond))
+        summary = f"a sample rate of {rate_hz:.0f} Hz is too low to check {', '.join(names)}"
+        yield Notice(kind="bandwidth", summary=summary, components=names)
 
 
 def was_searched(window: Window, fault: str, component: str | None) -> bool:

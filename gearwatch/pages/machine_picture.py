@@ -50,9 +50,8 @@ def part_state(verdict: Verdict | None, component: str) -> str:
     # Until some finding names a part, the cause may lie in any of them.
     if not is_judged or (verdict.findings and not any(f.component for f in verdict.findings)):
         return "unchecked"
-    skipped = (n.summary for n in verdict.notices if n.kind in ("turns", "bandwidth"))
-    names = {word for summary in skipped for word in summary.replace(",", " ").split()}
-    return "unchecked" if component in names else "healthy"
+    is_skipped = any(component in (notice.components or ()) for notice in verdict.notices)
+    return "unchecked" if is_skipped else "healthy"
 
 
 def picture_of(machine: list[MachineShaft], verdict: Verdict | None) -> Picture:

@@ -226,7 +226,8 @@ def test_a_planet_bearing_is_named(built_in):
 def test_a_low_sample_rate_says_what_it_could_not_check(built_in):
     machine = Machine(GEARBOX, rate_hz=1500)
     notices = Monitor(machine.asset, built_in).push(machine.block(2))[-1].verdict.notices
-    (summary,) = (notice.summary for notice in notices if notice.kind == "bandwidth")
+    ((summary, components),) = ((n.summary, n.components) for n in notices if n.kind == "bandwidth")
+    assert summary.endswith(", ".join(components))
     assert "input-output.mesh" in summary and "input.drive_end" in summary
 
 
