@@ -3,7 +3,6 @@
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -18,14 +17,14 @@ RATE_HZ = 25_600
 # A child's peak memory starts at its parent's, so a small process in between does the measuring.
 MEASURED = """import resource, subprocess, sys
 subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss)"""
 
 
 def timed(*words):
     command = [sys.executable, "-c", MEASURED, sys.executable, "-m", "gearwatch", *map(str, words)]
-    started = time.perf_counter()
-    peak_kb = int(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
-    return [f"{time.perf_counter() - started:.2f}", f"{peak_kb / 1000:.0f}"]
+    cpu_s, peak_kb = map(float, subprocess.check_output(command).split())
+    return [f"{cpu_s:.2f}", f"{peak_kb / 1000:.0f}"]
 
 
 def write_repeated(path, signal, repeats):
@@ -40,19 +39,20 @@ def write_repeated(path, signal, repeats):
 def analyze_rows(folder):
     signal = Machine(rate_hz=RATE_HZ).samples(10, "inner_race")[0]
     options = ("--rate", RATE_HZ, "--rpm", RPM, "--bearing", "6205")
-    for suffix in (".npy", ".wav", ".flac", ".csv"):
+    report = ("--report", folder / "a.html")
+    for suffix, *more in ((".npy",), (".wav",), (".flac",), (".csv",), (".wav", *report)):
         cells, path = [], folder / f"a{suffix}"
         for repeats in (1, 360):
             write_repeated(path, signal, repeats)
-            cells += timed("analyze", path, *options)
+            cells += timed("analyze", path, *options, *more)
         path.unlink()
-        yield [f"`analyze`, {suffix}: 10 s, an hour", *cells]
+        yield [f"`analyze`, {suffix} {''.join(more[:1])}", *cells]
 
 
-def tenfold(table, folder):
-    """Ten copies of each row's samples, each with its own faint noise."""
+def multiplied(table, folder, times):
+    """So many copies of each row's samples, each with its own faint noise."""
     rng, copies = np.random.default_rng(0), []
-    for row in read_table(table) * 10:
+    for row in read_table(table) * times:
         samples = open_recording(row.entry).read()
         path = Path(tempfile.mkdtemp(dir=folder)) / "copy.npy"
         np.save(
@@ -71,7 +71,7 @@ def tenfold(table, folder):
 
 def table_rows(data, folder):
     def and_tenfold(table):
-        return table, tenfold(table, folder)
+        return table, multiplied(table, folder, 10)
 
     trainings = and_tenfold(data / "protocols/new-load/0hp-train.csv")
     tests = and_tenfold(data / "protocols/new-load/0hp-test.csv")
@@ -93,6 +93,8 @@ def table_rows(data, folder):
         ("`life replay`", lives, lambda table: ("life", "replay", table)),
     ):
         yield [title, *(cell for table in tables for cell in timed(*words(table)))]
+    hundredfold = multiplied(trainings[0], folder, 100)
+    yield ["`train`, a hundred times the data", "", "", *timed("train", hundredfold, "-o", model)]
 
 
 def rows(data, folder):
@@ -106,5 +108,5 @@ def rows(data, folder):
 if __name__ == "__main__":
     recordings = parser_with_data(__doc__).parse_args().data
     with tempfile.TemporaryDirectory() as scratch:
-        header = ["Command", "Usual input, s", "MB", "Large input, s", "MB"]
+        header = ["Command", "Usual input, CPU s", "MB", "Large input, CPU s", "MB"]
         print_table(header, rows(recordings, Path(scratch)))

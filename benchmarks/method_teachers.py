@@ -35,7 +35,8 @@ FRAME = slice(512, 1536)
 
 def examples_of(training, test, seed, augmented=True):
     clips = load_clips(training)
-    maker = ExampleMaker(layout_for(clips), tuple(sorted({c.label for c in clips})), Model.load())
+    classes = tuple(sorted({clip.label for clip in clips}))
+    maker = ExampleMaker(layout_for(clips), classes, Model.load(), with_waveforms=True)
     rng, augmentation = np.random.default_rng(seed), TrainingSettings().augmentation
     if augmented:
         examples = maker.augmented(clips, EXAMPLES, augmentation, rng, "")

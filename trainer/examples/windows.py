@@ -27,10 +27,8 @@ from trainer.settings import AugmentationSettings, TrainingSettings
 WAVEFORM_FRAMES = 3
 
 _WAVEFORM_SAMPLES = FRAME_SAMPLES + (WAVEFORM_FRAMES - 1) * HOP_SAMPLES
-_MOST_EXAMPLE_VALUES = 200_000_000
 _MOST_PLAIN_WINDOWS = 4000
-
-LEVELS = 6
+_PACKET_LEVELS = 6
 
 
 @dataclass(frozen=True)
@@ -38,7 +36,7 @@ class Examples:
     vectors: Floats
     """(examples, channels * channel_width), as the site head gets them."""
     waveforms: NDArray[np.float16]
-    """(examples, channels, samples): a few frames, each channel at unit variance."""
+    """(examples, channels, samples): a few frames at unit variance, if they were asked for."""
     portable: Floats
     """(examples, faults + 1), the portable head's view; all zero where it had no geometry."""
     packets: Floats
@@ -67,6 +65,7 @@ class ExampleMaker:
     classes: tuple[str, ...]
     built_in: Model
     with_packets: bool = False
+    with_waveforms: bool = False
 
     def plain(self, clips: list[Clip], title: str) -> Examples:
         """Windows as the agent would cut them; of very many, an even sample from every clip."""
@@ -91,8 +90,6 @@ class ExampleMaker:
         title: str,
     ) -> Examples:
         """About `count` overlapping windows. Rare classes get more than their share, not parity."""
-        width = self.layout.channels * (self.layout.channel_width + _WAVEFORM_SAMPLES)
-        count = min(count, _MOST_EXAMPLE_VALUES // width)
         by_class = [[clip for clip in clips if clip.label == label] for label in self.classes]
         shares = np.sqrt([sum(clip.windows for clip in own) for own in by_class])
         drawn: list[Clip] = []
@@ -118,7 +115,8 @@ class ExampleMaker:
     ) -> Examples:
         layout = self.layout
         vectors = np.empty((count, layout.channels * layout.channel_width), np.float32)
-        waveforms = np.zeros((count, layout.channels, _WAVEFORM_SAMPLES), np.float16)
+        length = _WAVEFORM_SAMPLES if self.with_waveforms else 0
+        waveforms = np.zeros((count, layout.channels, length), np.float16)
         portable, packets, noisy, rows = [], [], [], []
         row_of = {id(clip): row for row, clip in enumerate(clips)}
         for number, (clip, variant) in enumerate(variants):
@@ -128,11 +126,9 @@ class ExampleMaker:
             features = features if layout.strokes else features.resampled(layout.sample_rate_hz)
             vectors[number] = layout.vector(features).ravel()
             centred = features.spectrum.centred
-            start = max(0, (centred.shape[1] - _WAVEFORM_SAMPLES) // 2)
-            middle = centred[:, start : start + _WAVEFORM_SAMPLES]
-            waveforms[number, :, : middle.shape[1]] = middle / (
-                features.frames.rms_g[:, None] + 1e-12
-            )
+            start = max(0, (centred.shape[1] - length) // 2)
+            middle = centred[:, start : start + length] / (features.frames.rms_g[:, None] + 1e-12)
+            waveforms[number, :, : middle.shape[1]] = middle
             portable.append(np.array([*named.probabilities.values()], np.float32) * named.familiar)
             noisy.append(variant.noisy)
             packets.append(packet_entropies(centred).ravel() if self.with_packets else ())
@@ -162,7 +158,7 @@ class TrainingJob(NamedTuple):
 def packet_entropies(samples: Floats) -> Floats:
     """Map (channels, samples) to (channels, 64): each band's part of the entropy, summing to 1."""
     nodes = samples[:, None]
-    for _ in range(LEVELS):
+    for _ in range(_PACKET_LEVELS):
         nodes = np.concatenate(pywt.dwt(nodes, "db4", "periodization"), axis=1)
     energies = (nodes.astype(np.float64) ** 2).sum(axis=2) + 1e-30
     entropies = entr(energies / energies.sum(axis=1, keepdims=True))

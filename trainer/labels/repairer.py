@@ -23,8 +23,11 @@ Chances = NDArray[np.float64]
 
 _FOLDS = 5
 _FEWEST_TO_DISTRUST = 10
+# Another label must be this many times as likely as the given one to replace it.
 _CLEAR_MARGIN = 3.0
 _FEWEST_GROUPS_TO_CHECK = 3
+# A round that changes fewer labels than this share is the last.
+_SETTLED_SHARE = 0.002
 
 CODE_WIDTH = 10
 
@@ -114,7 +117,7 @@ class LabelRepairer(SupervisedEstimator):
             # Round one gives the distrusted the forest's vote; later rounds can give a label back.
             voted = ~self.trusted_ if number == 0 else clear | (likeliest == given)
             revised = np.where(checkable & (typical | voted), likeliest, given)
-            settled = number > 0 and np.mean(revised != labels) < 0.002
+            settled = number > 0 and np.mean(revised != labels) < _SETTLED_SHARE
             labels, teaching = revised, np.ones(len(given), bool)
             if settled:
                 break

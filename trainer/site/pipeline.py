@@ -29,6 +29,9 @@ from trainer.site.student import Student, train_student
 from trainer.site.unlabelled import model_labelled
 from trainer.teachers.choice import TEACHERS, Teacher
 
+# At 4 bytes each, this bounds the memory and the time, however large the table is.
+_MOST_EXAMPLE_VALUES = 80_000_000
+
 
 @dataclass(frozen=True)
 class Trained:
@@ -57,8 +60,15 @@ def train(table: Path, name: str, settings: TrainingSettings) -> Trained:
     clips = [clip for clip in everything if clip.label]
     built_in = Model.load()
     classes = tuple(sorted({clip.label for clip in clips}))
-    with_packets = settings.teacher.name in ("manifold", "auto")
-    run = _Run(ExampleMaker(layout_for(clips), classes, built_in, with_packets), settings, clips)
+    teachers = list(TEACHERS) if settings.teacher.name == "auto" else [settings.teacher.name]
+    maker = ExampleMaker(
+        layout_for(clips),
+        classes,
+        built_in,
+        with_packets="manifold" in teachers,
+        with_waveforms="attention" in teachers,
+    )
+    run = _Run(maker, settings, teachers, clips)
     split = split_clips(clips, settings.validation_share, run.rng)
     examples = run.augmented(split.training, "training windows")
     calibration = Calibration.default(len(classes))
@@ -107,21 +117,27 @@ def train(table: Path, name: str, settings: TrainingSettings) -> Trained:
 
 
 class _Run:
-    def __init__(self, maker: ExampleMaker, settings: TrainingSettings, clips: list[Clip]) -> None:
+    def __init__(
+        self,
+        maker: ExampleMaker,
+        settings: TrainingSettings,
+        teachers: list[str],
+        clips: list[Clip],
+    ) -> None:
         self.maker = maker
         self.device = choose_device()
         self.rng = np.random.default_rng(settings.seed)
         self._settings = settings
-        wanted = settings.teacher.name
-        self._candidates = list(TEACHERS) if wanted == "auto" else [wanted]
+        self._candidates = teachers
         self.teacher_name = self._candidates[0]
         self._windows = sum(clip.windows for clip in clips)
 
     def augmented(self, clips: list[Clip], title: str) -> Examples:
-        augmentation = self._settings.augmentation
+        layout = self.maker.layout
+        most = _MOST_EXAMPLE_VALUES // (layout.channels * layout.channel_width)
+        total = min(most, max(self._settings.augmentation.examples, 2 * self._windows))
         share = sum(clip.windows for clip in clips) / self._windows
-        count = round(share * max(augmentation.examples, 2 * self._windows))
-        return self.drawn(clips, count, title)
+        return self.drawn(clips, round(share * total), title)
 
     def drawn(self, clips: list[Clip], count: int, title: str = "more windows") -> Examples:
         return self.maker.augmented(clips, count, self._settings.augmentation, self.rng, title)

@@ -77,9 +77,8 @@ class BiLstmTeacher:
             _window_statistics(self._network.scaling, examples.vectors)
         )
         device = self._network.positions.device
-        return torch.from_numpy(examples.vectors).to(device), torch.from_numpy(clusters).long().to(
-            device
-        )
+        vectors = torch.from_numpy(examples.vectors).to(device)
+        return vectors, torch.from_numpy(clusters).long().to(device)
 
     def logits(self, examples: Examples) -> Tensor:
         return in_batches(self._network, *self.inputs(examples))
