@@ -47,7 +47,8 @@ def synchronous_harmonics(spectrum: Spectrum, turn_hz: float) -> Bins:
     taps *= 1 / (offsets * (1 - offsets * offsets))
     # The sine of the window's transform and the shift of its centre are the same at every tap.
     sines, cosines = np.sin(np.pi * fractions), np.cos(np.pi * fractions)
-    harmonics: Bins = taps.sum(axis=1) * (2 / np.pi * sines * (cosines - 1j * sines))
+    harmonics: Bins = taps.sum(axis=1)
+    harmonics *= 2 / np.pi * sines * (cosines - 1j * sines)
     harmonics[:, 0] = 0
     return harmonics
 

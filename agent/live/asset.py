@@ -192,10 +192,11 @@ class LiveAsset:
         self.captures.standing, self.publisher.mute = {}, Mute()
         self._start_over(self.monitor.forget())
 
-    def save_if_due(self, closing: bool = False) -> None:
-        if closing or time.monotonic() >= self._save_at:
+    def save_if_due(self, closing: bool = False) -> bool:
+        if is_due := closing or time.monotonic() >= self._save_at:
             self._save_at = time.monotonic() + _SAVE_EVERY_S
             self._folder.save(f"asset-{self.name}", FORMAT_VERSION, self._state())
+        return is_due
 
     def _state(self) -> dict[str, Any]:
         return {

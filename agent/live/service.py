@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from agent.captures.sender import LARGEST_QUEUED_BYTES, CaptureSender
@@ -25,7 +26,7 @@ from agent.updates.reporter import Reporter
 from agent.updates.updater import Updater
 
 _TICK_S = 0.25
-_CAPTURING_S = 0.03
+_WRITING_S = 0.03
 
 
 def outbox_limit_bytes(config: AgentConfig) -> int:
@@ -132,19 +133,24 @@ class Agent:
             served = self._deployment.slots[name].active
             served.require_runtime()
             asset.tick()
-        enough_at = time.monotonic() + _CAPTURING_S
-        for asset in self._assets.values():
-            # A whole line alarming at once must not hold up the next verdicts.
-            if asset.send_captures() and (self._wake.is_set() or time.monotonic() > enough_at):
-                break
+        self._for_a_moment(LiveAsset.send_captures)
         self._status.publish_if_due([self._shared.sender.problem, *self._configurator.problems])
         self._store_and_send()
 
     def _store_and_send(self) -> None:
         self._link.flush()
         # Only once the outbox has its event may the saved state say that it was announced.
+        self._for_a_moment(LiveAsset.save_if_due)
+
+    def _for_a_moment(self, work: Callable[[LiveAsset], bool]) -> None:
+        """A whole line that writes to the disk at once must not hold up the next verdicts.
+
+        `work` returns whether it had anything to do. What is left waits for the next pass.
+        """
+        enough_at = time.monotonic() + _WRITING_S
         for asset in self._assets.values():
-            asset.save_if_due()
+            if work(asset) and time.monotonic() > enough_at:
+                break
 
     def _receive(self, incoming: Incoming) -> None:
         if incoming.topic in self._feeds.topics:

@@ -60,7 +60,7 @@ def train(table: Path, name: str, settings: TrainingSettings) -> Trained:
     clips = [clip for clip in everything if clip.label]
     built_in = Model.load()
     classes = tuple(sorted({clip.label for clip in clips}))
-    teachers = list(TEACHERS) if settings.teacher.name == "auto" else [settings.teacher.name]
+    teachers = [teacher for teacher in TEACHERS if settings.teacher.name in (teacher, "auto")]
     maker = ExampleMaker(
         layout_for(clips),
         classes,

@@ -73,7 +73,7 @@ class AttentionEncoder(nn.Module):
         tokens = torch.cat(views, dim=2).flatten(1, 2)
         attended: Tensor = self.attention(tokens + self.positions.flatten(0, 1))
         # The other tokens are more, and hold less at another speed, so they count only as context.
-        by_channel = attended.unflatten(1, self.positions.shape[:2])
+        by_channel: Tensor = attended.unflatten(1, self.positions.shape[:2])
         return by_channel[:, :, _WAVEFORM_TOKENS : _WAVEFORM_TOKENS + _FEATURE_TOKENS].mean((1, 2))
 
 
