@@ -31,8 +31,8 @@ _LEAST_TRUST = 0.01
 _USUAL_SHARE = 0.25
 # Training varies the speed by 20 %, so a model still knows its machine within half of that.
 _TRAINED_SPEED_MARGIN = 1.1
-# Off its ground, the site head may prefer one kind of fault to another by this much. That outweighs
-# a portable head that sees nothing, and gives way to one that names a fault.
+# Off its ground, the site head may prefer one kind of fault to another by this much, times its
+# trust. On its own machine, that outweighs a portable head that sees nothing, but no named fault.
 _OFF_GROUND_LOGITS = 4.5
 
 
@@ -160,7 +160,7 @@ class SiteHead:
         logits = trust * outputs[:-1]
         if at_untrained_speed or (seen and shortfall > 0):
             best_of_kin = np.where(self._is_kin, logits, -np.inf).max(axis=1)
-            logits += np.maximum(logits.max() - best_of_kin - _OFF_GROUND_LOGITS, 0)
+            logits += np.maximum(logits.max() - best_of_kin - trust * _OFF_GROUND_LOGITS, 0)
             if named := {suspect.signature.fault for suspect, _ in portable.named}:
                 seen = {fault: float(fault in named) for fault in seen}
         scores = logits + np.log(self._likelihoods(seen))
