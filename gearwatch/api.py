@@ -87,7 +87,8 @@ class _Stream(Settings):
 
 
 class _Moment(Settings):
-    start_s: float | None = None
+    # Unix time fits, and so does the number of any sample at such a time.
+    start_s: float | None = Field(default=None, ge=-1e11, le=1e11)
     rpm: NonNegativeFloat | None = None
     load_pct: float | None = None
 
@@ -125,9 +126,11 @@ class Monitor:
         They follow on from the last ones, unless `start_s` gives their own time. A speed or a load
         holds until the next is given.
         """
-        with reading(_ARRAY):
+        try:
             # A copy, since part of it waits for the next call and the caller may reuse its buffer.
             rows = np.array(samples, np.float32, ndmin=2)
+        except (TypeError, ValueError, OverflowError) as error:
+            raise InputError(f"the samples are not an array of numbers: {error}") from error
         if rows.ndim > 2 or not 0 < len(rows) <= MAX_CHANNELS:
             raise InputError(f"the samples' shape is {rows.shape}, not (channels, samples)")
         now = parse_settings(

@@ -8,6 +8,7 @@ import os
 import sys
 
 from firmware_bridge.errors import GearwatchError
+from gearwatch.text import printable
 
 COMMANDS = {
     "demo": "watch a simulated gearbox develop a fault",
@@ -76,6 +77,9 @@ def main(words: list[str] | None = None) -> int:
         # The reader, such as `head`, has had enough; keep the final flush from complaining.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
+    except OSError as error:
+        place = f"cannot use {error.filename}: " if error.filename else ""
+        return _fail(f"{place}{error.strerror or error}")
 
 
 def _parser(chosen: str) -> argparse.ArgumentParser:
@@ -93,5 +97,6 @@ def _parser(chosen: str) -> argparse.ArgumentParser:
 
 
 def _fail(message: str) -> int:
-    print(f"gearwatch: {message}", file=sys.stderr)
+    # A message may quote a file or a device's answer.
+    print("gearwatch:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
     return 1

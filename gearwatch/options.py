@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import argparse
+import math
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -37,12 +38,28 @@ def add_seed(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=seed, metavar="N", help="default: 0")
 
 
+def add_number(
+    parser: argparse.ArgumentParser, name: str, may_be_zero: bool = False, **settings: Any
+) -> None:
+    """Add an option that takes a positive number. `float` alone would also take nan and inf."""
+
+    def number(text: str) -> float:
+        value = float(text)
+        if not (0 < value < math.inf or (may_be_zero and value == 0)):
+            least = "0 or more" if may_be_zero else "above 0"
+            raise InputError(f"{name} must be a finite number, {least}, not {text}")
+        return value
+
+    parser.add_argument(name, type=number, **settings)
+
+
 def given(**options: Any) -> dict[str, Any]:
+    """Leave out the options that are None, so that their defaults apply."""
     return {name: value for name, value in options.items() if value is not None}
 
 
 def require_writable(path: Path, not_over: Path | None = None) -> None:
-    """Fail before the work, not after it."""
+    """Check an output's path at the start, so that a mistake does not waste a long run."""
     if path.is_dir() or not path.parent.is_dir():
         raise InputError(f"cannot write {path}: name a file in a folder that exists")
     if not_over and path.resolve() == not_over.resolve():

@@ -10,7 +10,8 @@ from export.rollout.fleet import Fleet, reach
 from export.rollout.signing import load_private_key
 from firmware_bridge.errors import InputError
 from gearwatch.broker_options import add_broker_options, broker_settings
-from gearwatch.terminal import plain
+from gearwatch.options import add_number
+from gearwatch.text import printable
 
 
 def add_order_options(parser: argparse.ArgumentParser, timeout_s: float = 30.0) -> None:
@@ -21,24 +22,24 @@ def add_order_options(parser: argparse.ArgumentParser, timeout_s: float = 30.0) 
     parser.add_argument(
         "--asset", action="append", default=[], metavar="NAME", help="repeatable; default: all"
     )
-    parser.add_argument(
-        "--timeout", type=float, default=timeout_s, metavar="S", help=f"default: {timeout_s:g}"
-    )
+    add_number(parser, "--timeout", default=timeout_s, metavar="S", help=f"default: {timeout_s:g}")
     add_broker_options(parser)
 
 
 def add_stage_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--stages", default="1,10%", metavar="LIST", help="a group's, before all; default: 1,10%%"
+        "--stages",
+        default="1,10%",
+        metavar="LIST",
+        help="how many of a group get it before the rest; default: 1,10%%",
     )
-    parser.add_argument(
-        "--soak", type=float, default=60.0, metavar="S", help="between stages; default: 60"
-    )
+    meaning = "the wait between stages; default: 60"
+    add_number(parser, "--soak", may_be_zero=True, default=60.0, metavar="S", help=meaning)
 
 
 def show_changes(changes: dict[str, list[str]]) -> None:
     for line in in_words(changes):
-        print(plain(line).plain, flush=True)
+        print(printable(line), flush=True)
 
 
 def reach_target(arguments: argparse.Namespace) -> AbstractContextManager[Fleet]:

@@ -21,17 +21,19 @@ def take(source: Source, duration_s: float) -> Iterator[Block]:
     give_up = threading.Timer(2 * duration_s + _PATIENCE_S, stop.set)
     give_up.daemon = True
     give_up.start()
-    with closing(source.whole().blocks(stop)) as blocks:
-        for whole in blocks:
-            block = source.own_part(
-                timeline.place(whole, time.monotonic()) if source.is_sensor else whole
-            )
-            wanted = max(1, round(duration_s * whole.sample_rate_hz) - taken)
-            samples = block.samples[:, :wanted]
-            yield replace(block, samples=samples)
-            taken += samples.shape[1]
-            if samples.shape[1] == wanted:
-                break
-    give_up.cancel()
-    if stop.is_set():
+    try:
+        with closing(source.whole().blocks(stop)) as blocks:
+            for whole in blocks:
+                block = source.own_part(
+                    timeline.place(whole, time.monotonic()) if source.is_sensor else whole
+                )
+                wanted = max(1, round(duration_s * whole.sample_rate_hz) - taken)
+                samples = block.samples[:, :wanted]
+                yield replace(block, samples=samples)
+                taken += samples.shape[1]
+                if samples.shape[1] == wanted:
+                    return
+    finally:
+        give_up.cancel()
+    if stop.is_set() or not taken:
         raise SourceError("the source is silent, or far slower than its stated rate")

@@ -7,6 +7,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from gearwatch.text import printable
+
 _STATE_STYLES = {
     "alarm": "bold white on red",
     "warning": "bold yellow",
@@ -25,9 +27,7 @@ def console() -> Console:
 
 
 def plain(value: object, style: str = "") -> Text:
-    """Control characters would let a device write to the user's terminal."""
-    text = "" if value is None else str(value)
-    return Text("".join(c if c.isprintable() else " " for c in text), style)
+    return Text("" if value is None else printable(str(value)), style)
 
 
 def state_text(state: object) -> Text:

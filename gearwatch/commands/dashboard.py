@@ -7,10 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from export.rollout.signing import load_private_key
-from firmware_bridge.errors import InputError
 from firmware_bridge.text_files import read_text_file
 from gearwatch.broker_options import add_broker_options, broker_settings
-from gearwatch.options import given
+from gearwatch.options import add_number, given
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FOLDER",
         help="history, captures and their labels; default: dashboard",
     )
-    parser.add_argument("--captures-mb", type=float, metavar="N", help="default: 2000")
+    add_number(parser, "--captures-mb", metavar="N", help="default: 2000")
     parser.add_argument(
         "--no-catch-up",
         action="store_true",
@@ -39,8 +38,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from gearwatch.dashboard.server import DashboardSettings, serving
 
-    if arguments.captures_mb is not None and not arguments.captures_mb > 0:
-        raise InputError(f"--captures-mb must be above 0, not {arguments.captures_mb:g}")
     options = given(
         host=arguments.host,
         port=arguments.port,

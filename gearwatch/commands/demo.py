@@ -18,14 +18,17 @@ from agent.delivery.settings import MqttSettings
 from agent.live.config import AgentConfig
 from agent.live.service import Agent
 from export.rollout.signing import generate_keys, load_private_key
-from firmware_bridge.errors import InputError
 from firmware_bridge.settings import parse_settings
 from gearwatch.broker_options import add_broker_options, broker_settings
-from gearwatch.fleet.state import SUBSCRIPTIONS
+from gearwatch.fleet.state import SUBSCRIPTIONS, FleetState
 from gearwatch.fleet.terminal_view import follow
+from gearwatch.options import add_number
 
 _USUAL_S = 40.0
+# This much signal is played, at whatever pace fits it into the demo's time.
 _STORY_S = 200.0
+# A computer that cannot keep that pace gets up to this much longer to show the fault.
+_OVERTIME_S = 120.0
 _LEARNING_S = 30.0
 # The routine capture is taken then, so that there is a sound one to compare with.
 _SETTLING_S = 40.0
@@ -33,9 +36,9 @@ _FAULT = {"fault": "outer_race", "component": "input.drive_end", "start_s": 55, 
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
+    add_number(
+        parser,
         "--seconds",
-        type=float,
         metavar="N",
         help=f"default: {_USUAL_S:g}, and in a terminal on until Ctrl-C",
     )
@@ -49,8 +52,6 @@ def run(arguments: argparse.Namespace) -> None:
     from gearwatch.dashboard.server import DashboardSettings, serving
 
     story_s = _USUAL_S if arguments.seconds is None else arguments.seconds
-    if not story_s > 0:
-        raise InputError(f"--seconds must be above 0, not {story_s:g}")
     stays = arguments.seconds is None and sys.stdout.isatty() and sys.stdin.isatty()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     logging.getLogger("agent").setLevel(logging.WARNING)
@@ -81,8 +82,14 @@ def run(arguments: argparse.Namespace) -> None:
         stack.callback(agent.stop)
         end = math.inf if stays else time.monotonic() + story_s
         with suppress(KeyboardInterrupt):
-            follow(client, lambda: time.monotonic() < end and not running.done())
+            follow(client, lambda fleet: not (running.done() or _is_over(fleet, end)))
     running.result()
+
+
+def _is_over(fleet: FleetState, end: float) -> bool:
+    gearbox = fleet.assets.get("demo/gearbox")
+    is_shown = gearbox and gearbox.fault and gearbox.fault.fault == _FAULT["fault"]
+    return time.monotonic() >= end + (0 if is_shown else _OVERTIME_S)
 
 
 def _broker(arguments: argparse.Namespace) -> AbstractContextManager[MqttSettings]:

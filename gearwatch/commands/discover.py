@@ -19,8 +19,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     output, seed = arguments.output, arguments.seed or 0
-    names, page = names_path(output), output.with_suffix(".html")
     require_writable(output, not_over=arguments.table)
+    names, page = names_path(output), output.with_suffix(".html")
+    if page == output:
+        raise InputError(f"{output} is where the page goes; name a .csv file for -o")
     if names.exists() and any(read_names(names).values()):
         raise InputError(f"{names} names the clusters of an earlier run; choose another -o")
     from gearwatch.pages.discovery_report import write_discovery_report

@@ -8,6 +8,7 @@ from agent.models.bundle import bundle_bytes, parse_bundle
 from agent.models.model import Model
 from export.rollout import stages
 from gearwatch.order_options import add_order_options, add_stage_options, reach_target
+from gearwatch.text import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,4 +31,4 @@ def run(arguments: argparse.Namespace) -> None:
     outcome = "in the shadow" if arguments.shadow else "active"
     print(f"{model.id} is {outcome} on {arguments.device or f'group {arguments.group}'}")
     if away:
-        print(f"These get it when they return: {', '.join(away)}")
+        print(f"These get it when they return: {printable(', '.join(away))}")

@@ -19,10 +19,14 @@ from firmware_bridge.samples import Block
 from firmware_bridge.settings import load_settings, suggest
 from firmware_bridge.tables.sheet import Sheet
 from firmware_bridge.tables.writing import file_cell, geometry_cells
-from gearwatch.options import require_new_wav, require_writable
+from gearwatch.options import add_number, require_new_wav, require_writable
 from gearwatch.sampling import take
 
 _LARGEST_WAV_BYTES = 2**31
+# The correction of a sensor's clock stays under this share, so more is a change of its settings.
+_LARGEST_RATE_CHANGE = 0.1
+# A corrected rate moves the start of a block by up to half a sample, which is no gap.
+_SHORTEST_GAP_SAMPLES = 0.75
 
 
 @dataclass
@@ -38,22 +42,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("config", type=Path, metavar="AGENT.yaml")
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="FILE.wav")
     parser.add_argument("--asset", metavar="NAME", help="needed if the config has several")
-    parser.add_argument("--seconds", type=float, default=30.0, metavar="N", help="default: 30")
+    add_number(parser, "--seconds", default=30.0, metavar="N", help="default: 30")
     parser.add_argument(
         "--table", type=Path, metavar="DATA.csv", help="default: data.csv beside it"
     )
     parser.add_argument("--label", help="such as healthy")
     parser.add_argument("--group", help="the physical part; default: DEVICE/ASSET")
-    parser.add_argument("--rpm", type=float, metavar="N", help="default: the config's")
+    add_number(parser, "--rpm", metavar="N", help="default: the config's")
 
 
 def run(arguments: argparse.Namespace) -> None:
     config = load_settings(AgentConfig, arguments.config)
     name, output = _asset_name(config, arguments.asset), arguments.output
-    table = arguments.table or output.with_name("data.csv")
-    if not 0 < arguments.seconds < 1e6:
-        raise InputError(f"--seconds is above 0 and under a million, not {arguments.seconds:g}")
+    if arguments.seconds >= 1e6:
+        raise InputError(f"--seconds must be under a million, not {arguments.seconds:g}")
     require_new_wav(output)
+    table = arguments.table or output.with_name("data.csv")
     require_writable(table)
     Sheet.read_or_start(table)  # to fail before the recording, not after it
     asset = config.assets[name]
@@ -85,7 +89,7 @@ def _asset_name(config: AgentConfig, wanted: str | None) -> str:
 
 
 def _save(blocks: Iterator[Block], path: Path) -> _Saved:
-    """What came before an interruption or a failure is kept."""
+    """Write the blocks as WAV. What came before an interruption or a failure is kept."""
     last = first = next(blocks)
     saved = _Saved(first.sample_rate_hz, len(first.samples), filled_samples=first.filled_samples)
     with replacing(path) as file, wav_writer(file, saved.sample_rate_hz, saved.channels) as wav:
@@ -95,21 +99,18 @@ def _save(blocks: Iterator[Block], path: Path) -> _Saved:
                 if (wrong_rate := rate_problem(block)) and wrong_rate.spoils_signal:
                     raise InputError(wrong_rate.text)
                 rate_change = abs(block.sample_rate_hz / first.sample_rate_hz - 1)
-                if len(block.samples) != saved.channels or rate_change > 0.1:
+                if len(block.samples) != saved.channels or rate_change > _LARGEST_RATE_CHANGE:
                     raise SourceError("the source has changed its channels or rate")
                 if 4 * wav.frames * saved.channels > _LARGEST_WAV_BYTES:
                     raise SourceError("the file has reached 2 GiB")
-                # A corrected rate moves the sample numbers, but is no gap.
-                if (
-                    block.lost_samples
-                    or block.start_s - last.start_s - last.duration_s > 0.75 / block.sample_rate_hz
-                ):
+                gap_s = block.start_s - last.start_s - last.duration_s
+                if block.lost_samples or gap_s * block.sample_rate_hz > _SHORTEST_GAP_SAMPLES:
                     saved.borders.insert(-1, wav.frames)
                 wav.write(block.samples.T)
                 saved.filled_samples += block.filled_samples
                 last = block
         except (SourceError, KeyboardInterrupt) as error:
-            logging.warning("the recording ends early: %s", error or "interrupted")
+            logging.warning("the recording ends early: %s", str(error) or "interrupted")
         saved.sample_rate_hz, saved.borders[-1] = last.sample_rate_hz, wav.frames
     if wrong_rate := rate_problem(last):
         logging.warning("%s", wrong_rate.text)

@@ -9,6 +9,7 @@ from rich.console import Group
 from rich.live import Live
 from rich.text import Text
 
+from agent.delivery.connection import Incoming
 from agent.delivery.link import BrokerClient
 from agent.messages.asset import Event, Fault, Life, Telemetry
 from agent.messages.base import Message
@@ -25,35 +26,39 @@ _REDRAW_S = 0.5
 
 class TerminalView:
     def __init__(self) -> None:
-        self._fleet = FleetState()
+        self.fleet = FleetState()
         self._levels_g: dict[str, deque[float]] = defaultdict(lambda: deque(maxlen=_TREND_POINTS))
         self._events: deque[Text] = deque(maxlen=_EVENTS_SHOWN)
-        self._logged: dict[tuple[type, str], object] = {}
+        self._logged: dict[str, dict[str, object]] = defaultdict(dict)
 
-    def receive(self, message: Message, retained: bool = False) -> Text | None:
+    def receive(self, incoming: Incoming) -> Text | None:
         """Returns a line for a log if the message is news."""
-        if not self._fleet.hear(message, retained):
+        for gone in self.fleet.forget_if_cleared(incoming):
+            self._levels_g.pop(gone, None)
+            self._logged.pop(gone, None)
+        message = incoming.parsed()
+        if not (message and self.fleet.hear(message, incoming.retained)):
             return None
         if isinstance(message, Telemetry) and message.rms_g:
             self._levels_g[message.owner].append(max(message.rms_g))
         elif isinstance(message, Event):
             self._events.append(_line(message))
-        elif isinstance(message, Status) and self._is_news(message, message.device, message.online):
+        elif isinstance(message, Status) and self._is_news(message, message.online):
             word = "online" if message.online else "offline"
-            return plain(f"{message.time:%H:%M:%S} {message.device} is {word}")
+            return plain(f"{_clock(message)} {message.device} is {word}")
         elif isinstance(message, Fault):
-            if self._is_news(message, message.owner, (message.state, message.fault)):
+            if self._is_news(message, (message.state, message.fault)):
                 return _line(message)
         elif isinstance(message, Life) and message.remaining_s:
             octave = math.frexp(message.remaining_s.p50)[1]  # news when it halves or doubles
-            if self._is_news(message, message.owner, octave):
+            if self._is_news(message, octave):
                 left = remaining_phrase(message)
-                return plain(f"{message.time:%H:%M:%S} {message.owner} has {left} left")
+                return plain(f"{_clock(message)} {message.owner} has {left} left")
         return None
 
     def render(self) -> Group:
         table = new_table("asset", "state", "what to do", "RMS g", "trend", "health", "left")
-        assets = self._fleet.by_urgency()
+        assets = self.fleet.by_urgency()
         for asset in assets:
             levels, life = self._levels_g[asset.name], asset.current_life
             table.add_row(
@@ -67,20 +72,19 @@ class TerminalView:
             )
         return Group(table if assets else Text("waiting for a device"), Text(), *self._events)
 
-    def _is_news(self, message: Message, name: str, gist: object) -> bool:
-        before = self._logged.get((type(message), name))
-        self._logged[type(message), name] = gist
+    def _is_news(self, message: Message, gist: object) -> bool:
+        logged = self._logged[message.owner]
+        before, logged[message.kind] = logged.get(message.kind), gist
         return gist != before
 
 
-def follow(client: BrokerClient, keep_going: Callable[[], bool]) -> None:
+def follow(client: BrokerClient, keep_going: Callable[[FleetState], bool]) -> None:
     """A live table in a terminal; elsewhere a line for each change, and the table at the end."""
     view, output, redraw_at = TerminalView(), console(), 0.0
     with Live(view.render(), console=output, auto_refresh=False) as live:
-        while keep_going():
+        while keep_going(view.fleet):
             for incoming in client.messages(_REDRAW_S):
-                message = incoming.parsed()
-                line = message and view.receive(message, incoming.retained)
+                line = view.receive(incoming)
                 if line and not output.is_terminal:
                     output.print(line, soft_wrap=True)
             if output.is_terminal and time.monotonic() > redraw_at:
@@ -91,11 +95,16 @@ def follow(client: BrokerClient, keep_going: Callable[[], bool]) -> None:
         output.line()
 
 
+def _clock(message: Message) -> str:
+    """Messages carry UTC, and the reader expects this computer's zone."""
+    return f"{message.time.astimezone():%H:%M:%S}"
+
+
 def _line(verdict: Fault | Event) -> Text:
     advice, why = advice_phrase(verdict), why_phrase(verdict)
     words = [fault_phrase(verdict), "" if why in advice else why, advice]
     return Text.assemble(
-        plain(f"{verdict.time:%H:%M:%S} {verdict.owner} "),
+        plain(f"{_clock(verdict)} {verdict.owner} "),
         state_text(verdict.state),
         plain(f" {'  '.join(filter(None, words))}".rstrip()),
     )

@@ -4,6 +4,7 @@ from typing import Literal, NamedTuple
 
 from agent.messages.asset import BriefTelemetry, Event, Fault, Life
 from gearwatch.fleet.phrases import why_phrase
+from gearwatch.text import printable
 
 Value = str | int | float | bool | None
 Values = dict[str, Value]
@@ -54,8 +55,7 @@ class Reading(NamedTuple):
 
 def plain_line(text: str | None) -> str:
     """A device's text as one bounded line, without control characters."""
-    text = (text or "")[:_LONGEST_TEXT]
-    return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
+    return printable((text or "")[:_LONGEST_TEXT])
 
 
 def verdict_values(verdict: Fault | Event) -> Values:

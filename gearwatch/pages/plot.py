@@ -64,8 +64,10 @@ def shading(colour: str, **shape: Any) -> Json:
 
 
 def packed(values: ArrayLike) -> Json:
-    """A long array, at a third of the size of its digits."""
-    return {"dtype": "f4", "bdata": base64.b64encode(np.asarray(values, "<f4").tobytes()).decode()}
+    """Encode an array in Plotly's binary form, which takes a third of the room of its digits."""
+    largest = np.finfo(np.float32).max
+    content = np.clip(values, -largest, largest).astype("<f4").tobytes()
+    return {"dtype": "f4", "bdata": base64.b64encode(content).decode()}
 
 
 def unpacked(values: Json | list[Any]) -> np.ndarray:

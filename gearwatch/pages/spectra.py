@@ -97,7 +97,7 @@ class Signal:
                 f"{narrowest_hz:.3g} Hz wide, between 0 and {self.sample_rate_hz / 2:g} Hz"
             )
         first, last = (round(hz * self.duration_s) for hz in (low_hz, high_hz))
-        bins = scipy.fft.rfft(self.samples, norm="forward")[max(1, first) : last + 1]
+        bins = scipy.fft.rfft(self.samples.astype(float), norm="forward")[max(1, first) : last + 1]
         count = scipy.fft.next_fast_len(_ENVELOPE_OVERSAMPLING * len(bins))
         envelope = 2 * np.abs(scipy.fft.ifft(bins, count, norm="forward"))
         lines = _welch(envelope, count / self.duration_s, self.resolution_hz)
@@ -127,7 +127,13 @@ def _welch(samples: Floats, rate_hz: float, resolution_hz: float, padding: int =
     import scipy.signal  # it takes a second to import, and most pages need none of it
 
     length = min(len(samples), round(rate_hz / resolution_hz))
+    # A sensor that is read in the wrong format gives values whose squares overflow a float32.
     _, power = scipy.signal.welch(
-        samples, rate_hz, "hann", length, nfft=padding * length, scaling="spectrum"
+        samples.astype(float, copy=False),
+        rate_hz,
+        "hann",
+        length,
+        nfft=padding * length,
+        scaling="spectrum",
     )
     return Lines(rate_hz / (padding * length), np.sqrt(power))

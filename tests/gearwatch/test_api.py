@@ -72,6 +72,8 @@ def test_a_monitor_takes_snapshots_at_their_own_time_and_speed():
         (lambda: api.Monitor(RATE_HZ).feed(np.zeros((5000, 3))), r"\(channels, samples\)"),
         (lambda: api.Monitor(RATE_HZ).feed(np.zeros(10), rpm=float("nan")), "rpm"),
         (lambda: api.Monitor(RATE_HZ).feed(np.zeros(10), start_s=float("nan")), "start_s"),
+        (lambda: api.Monitor(RATE_HZ).feed(np.zeros(10), start_s=1e308), "start_s"),
+        (lambda: api.Monitor(RATE_HZ).feed({"x": [1.0]}), "not an array of numbers"),
     ],
 )
 def test_bad_input_names_its_cause(call, cause):

@@ -1,18 +1,22 @@
 import subprocess
 import sys
+import time
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
+from agent.delivery.connection import Incoming
 from agent.live.config import AgentConfig
-from agent.messages.asset import Fault
+from firmware_bridge.errors import OrderRefusedError
 from firmware_bridge.settings import load_settings
-from gearwatch.fleet.terminal_view import TerminalView
+from gearwatch.commands import keygen, watch
+from gearwatch.fleet.terminal_view import TerminalView, follow
 from gearwatch.terminal import console
 from tests.dashboards import message, publish
 from tests.machines import MOTOR, RATE_HZ, RPM, Machine, write_table
-from tests.processes import free_port
+from tests.processes import PATIENCE_S, free_port
 from trainer.settings import TrainingSettings
 
 CONFIGS = Path(__file__).parents[2] / "configs"
@@ -142,16 +146,21 @@ def test_a_folder_of_snapshots_is_judged_in_turn(tmp_path, gearwatch):
 def test_the_demo_catches_its_fault_through_the_embedded_broker():
     pytest.importorskip("amqtt")
     command = [sys.executable, "-m", "gearwatch", "demo", "--seconds", "6"]
-    output = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True)
-    assert output.stdout.index("healthy") < output.stdout.index("outer_race on input.drive_end")
+    output = subprocess.run(command, capture_output=True, text=True, timeout=300, check=True)
+    assert output.stdout.index("healthy") < output.stdout.rindex("outer_race on input.drive_end")
     assert "The dashboard is at http://127.0.0.1:" in output.stdout
     assert "Traceback" not in output.stderr
 
 
-def test_watch_shows_retained_states(broker, subscriber, gearwatch):
+def test_watch_shows_retained_states(broker, subscriber, gearwatch, monkeypatch):
+    def until_it_has_heard(client, keep_going):
+        end = time.monotonic() + PATIENCE_S
+        follow(client, lambda f: keep_going(f) or (not f.assets and time.monotonic() < end))
+
+    monkeypatch.setattr(watch, "follow", until_it_has_heard)
+    subscriber.client.publish("gearwatch/line3/fan/fault", "not JSON", 1, True)
     publish(subscriber, "fault", "line3/pump", state="alarm", fault="ball", ago_s=3600)
-    subscriber.client.publish("gearwatch/line3/fan/fault", "not JSON", 1, True).wait_for_publish()
-    out = gearwatch("watch", "--broker", broker.url, "--seconds", 1).out
+    out = gearwatch("watch", "--broker", broker.url, "--seconds", 0).out
     assert "line3/pump alarm ball" in out
     assert "stale" in out
 
@@ -160,13 +169,72 @@ def test_watch_says_when_there_is_no_broker(gearwatch):
     assert "no connection" in gearwatch("watch", "--broker", f"mqtt://127.0.0.1:{free_port()}").err
 
 
-def test_text_from_devices_stays_text():
-    view, output = TerminalView(), console()
-    _, payload = message("fault", "d/a", state="alarm", fault="[red]\x1b[2J")
-    view.receive(Fault.model_validate_json(payload))
-    with output.capture() as shown:
+def incoming(kind, name, **fields):
+    topic, payload = message(kind, name, **fields)
+    return Incoming(topic, payload.encode(), retained=False)
+
+
+def shown_by(view):
+    with (output := console()).capture() as shown:
         output.print(view.render())
-    assert "[red] [2J" in shown.get()
+    return shown.get()
+
+
+def test_watch_shows_text_as_text_and_lets_a_removed_asset_go():
+    view, alarm = TerminalView(), incoming("fault", "d/a", state="alarm", fault="[red]\x1b[2J")
+    assert view.receive(alarm)
+    assert not view.receive(alarm)
+    assert "[red] [2J" in shown_by(view)
+    view.receive(alarm._replace(payload=b""))
+    assert "d/a" not in shown_by(view)
+    assert view.receive(alarm)
+
+
+def test_watch_gives_times_in_the_local_zone(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setenv("TZ", "EAST-2")
+        time.tzset()
+        status = incoming("status", "d", online=True, time="2027-01-01T10:15:00Z")
+        line = TerminalView().receive(status)
+    time.tzset()
+    assert line.plain == "12:15:00 d is online"
+
+
+@pytest.mark.parametrize(
+    ("error", "said"),
+    [
+        (OrderRefusedError("d refused: \x1b[2J"), "d refused:  [2J"),
+        (PermissionError(13, "Permission denied", "a/b"), "cannot use a/b: Permission denied"),
+    ],
+)
+def test_a_failure_is_one_line_of_plain_text(gearwatch, monkeypatch, error, said):
+    monkeypatch.setattr(keygen, "generate_keys", Mock(side_effect=error))
+    assert gearwatch("keygen", "-o", "plant").err == f"gearwatch: {said}\n"
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("record a.yaml -o a.wav --rpm nan", "--rpm must be a finite number, above 0"),
+        ("record a.yaml -o a.wav --seconds 0", "--seconds must be"),
+        ("push a.gwm --key a.key --group all --soak -1", "--soak must be a finite number, 0 or"),
+        ("mute --key a.key --device d --timeout inf", "--timeout must be"),
+        ("keygen -o .", "takes a name"),
+        ("discover a.csv -o .", "name a file"),
+        ("discover a.csv -o a.html", "where the page goes"),
+    ],
+)
+def test_a_senseless_option_is_refused_before_any_work(gearwatch, words, cause):
+    result = gearwatch(*words.split())
+    assert (result.code, cause in result.err) == (1, True)
+
+
+def test_samples_in_the_wrong_format_still_get_a_report(analyze, tmp_path):
+    pytest.importorskip("plotly")
+    samples = Machine().samples(1)
+    samples[0, ::5000] = 1e30
+    assert analyze(samples, "--report", tmp_path / "a.html").code == 0
+    assert "Velocity spectrum" in (tmp_path / "a.html").read_text()
 
 
 def test_the_example_configs_are_valid_and_show_the_defaults():

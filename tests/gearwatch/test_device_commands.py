@@ -1,16 +1,34 @@
-import sys
+import time
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
+import pytest
 
 from agent.live.config import AgentConfig
+from firmware_bridge.errors import SourceError
 from firmware_bridge.recordings.recording import open_recording
+from firmware_bridge.samples import Block
 from firmware_bridge.settings import load_settings
+from firmware_bridge.sources.pipe import PipeSource
 from firmware_bridge.tables.table import read_table
+from gearwatch import sampling
+from gearwatch.commands import doctor
 from tests import devices
-from tests.machines import MOTOR, RATE_HZ, Machine
+from tests.machines import MOTOR, RATE_HZ, Machine, noise
 from tests.processes import AgentProcess, free_port
 
 COUNTS = devices.to_counts(Machine(channels=2).samples(3.2))
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """The commands measure a sensor's rate by this, which stands still unless a test moves it."""
+    clock = SimpleNamespace(now_s=1000.0, time=time.time, sleep=time.sleep)
+    clock.monotonic = lambda: clock.now_s
+    for module in (sampling, doctor):
+        monkeypatch.setattr(module, "time", clock)
+    return clock
 
 
 def test_init_writes_a_config_that_doctor_accepts(broker, tmp_path, gearwatch):
@@ -28,7 +46,7 @@ def test_init_writes_a_config_that_doctor_accepts(broker, tmp_path, gearwatch):
     assert "note keys" in report
 
 
-def test_doctor_says_how_to_mend_each_failure(tmp_path, gearwatch):
+def test_doctor_says_how_to_mend_each_failure(tmp_path, gearwatch, clock):
     with devices.tcp_bridge(0 * COUNTS) as flat:
         assets = {
             "flat": {"source": flat},
@@ -50,7 +68,7 @@ def record(gearwatch, folder, source, *options):
     return gearwatch("record", config, "-o", folder / "a.wav", "--seconds", 3, *options)
 
 
-def test_record_adds_to_a_table_as_the_user_keeps_it(tmp_path, gearwatch):
+def test_record_adds_to_a_table_as_the_user_keeps_it(tmp_path, gearwatch, clock):
     (tmp_path / "data.csv").write_text("Line 3\nFile;Note;Label\nold.wav;=1+1;ball\n")
     with devices.tcp_bridge(COUNTS) as source:
         assert record(gearwatch, tmp_path, source, "--label", "=cmd()").code == 0
@@ -62,24 +80,29 @@ def test_record_adds_to_a_table_as_the_user_keeps_it(tmp_path, gearwatch):
     assert "never written over" in record(gearwatch, tmp_path, source).err
 
 
-def test_a_gap_splits_the_recording_into_rows(tmp_path, gearwatch):
+def test_a_gap_splits_the_recording_into_rows(tmp_path, gearwatch, clock):
     with devices.iio_device(COUNTS, tmp_path, missing=range(RATE_HZ, RATE_HZ + 500)) as source:
         record(gearwatch, tmp_path, source)
     rows = read_table(tmp_path / "data.csv")
     assert [(row.entry.start_s, row.entry.end_s) for row in rows] == [(0, 1), (1, 3)]
 
 
-def test_doctor_and_record_refuse_a_misstated_rate(tmp_path, gearwatch):
-    script = (
-        "import os, sys, time\n"
-        "start = time.time()\n"
-        "for n in range(10**4):\n"
-        "    time.sleep(max(0, start + n / 100 - time.time()))\n"
-        "    os.write(1, os.urandom(256))"
-    )
-    source = {"type": "pipe", "format": "int16", "sample_rate_hz": 3200}
-    source["command"] = [sys.executable, "-c", script]
+def test_doctor_and_record_refuse_a_misstated_rate(tmp_path, gearwatch, clock, monkeypatch):
+    def at_four_times_the_rate(source, _stop):
+        for first in range(0, 10**6, 1280):
+            clock.now_s += 0.1
+            yield Block(noise(shape=(1, 1280)), source.sample_rate_hz, first)
+
+    monkeypatch.setattr(PipeSource, "blocks", at_four_times_the_rate)
+    source = {"type": "pipe", "format": "float32", "sample_rate_hz": 3200}
     refusal = record(gearwatch, tmp_path, source, "--seconds", 100)
-    assert "stated as 3200 Hz, but it measures about 1" in refusal.err
+    assert "stated as 3200 Hz, but it measures about 12800 Hz" in refusal.err
     assert not (tmp_path / "a.wav").exists()
     assert "FAIL asset pump: the sample rate is" in gearwatch("doctor", tmp_path / "agent.yaml").out
+
+
+def test_a_source_that_ends_with_no_samples_is_reported():
+    source = Mock()
+    source.whole().blocks.return_value = (block for block in ())
+    with pytest.raises(SourceError, match="silent"):
+        list(sampling.take(source, 1))

@@ -1,6 +1,7 @@
 import os
 import random
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from tests.machines import simulated
 from tests.processes import AgentProcess, Mosquitto, StrictBroker, Subscriber, wait_for
 
 CONFIGS = Path(__file__).parents[2] / "configs"
+KEPT_RELEASES = "gearwatch-orders/device/+/waiting/+"
 TRUSTING = {"updates": {"trusted_keys": ["plant.pub"]}}
 
 
@@ -54,10 +56,13 @@ def test_shadow_push_and_rollback_on_a_live_agent(signed, site, broker, subscrib
 
 
 def test_mute_holds_back_the_event_and_repaired_starts_anew(signed, broker, subscriber, tmp_path):
-    fault = {"fault": "imbalance", "start_s": 30, "severity": 0.5}
-    with AgentProcess(tmp_path, broker.url, {"fan": simulated(faults=[fault])}, **TRUSTING):
+    with AgentProcess(tmp_path, broker.url, {"fan": simulated()}, **TRUSTING) as agent:
         subscriber.expect("/update")
         assert signed(broker.url, "mute", "--device", "line3").code == 0
+        # A reload with a lower limit brings the warning, which so cannot come before the mute.
+        strict = simulated() | {"limits": {"acceleration_zones_g": [0.001, 9]}}
+        AgentProcess(tmp_path, broker.url, {"fan": strict}, **TRUSTING)
+        agent.process.send_signal(signal.SIGHUP)
         assert subscriber.expect("/fault", state="warning")["muted_until"]
         assert "warning" not in {event["state"] for event in subscriber.payloads("/event")}
         signed(broker.url, "mute", "--device", "line3", "--minutes", 0)
@@ -70,7 +75,7 @@ def test_mute_holds_back_the_event_and_repaired_starts_anew(signed, broker, subs
 def test_what_people_said_outlives_a_restart(signed, broker, subscriber, tmp_path):
     fan, target = simulated(faults=[{"fault": "outer_race"}]), ("--device", "line3")
     with AgentProcess(tmp_path, broker.url, {"fan": fan}, **TRUSTING) as agent:
-        first = subscriber.expect("/fault", state="warning")
+        first = subscriber.expect("/event", state="warning")
         assert first["since"] == first["findings"][0]["since"] == first["time"]
         subscriber.expect("/update")
         assert signed(broker.url, "acknowledge", *target, "--note", "Ada, order 17").code == 0
@@ -84,7 +89,8 @@ def test_what_people_said_outlives_a_restart(signed, broker, subscriber, tmp_pat
         assert fault["findings"][0]["acknowledged"]["note"] == "Ada, order 17"
         subscriber.expect("/update")
         assert signed(broker.url, "repaired", *target).code == 0
-        subscriber.expect("/fault", state="learning", muted_until=None)
+        subscriber.expect("/event", state="learning")
+        subscriber.expect("/fault", muted_until=None)
 
 
 def test_accept_learns_anew_and_keeps_the_age(signed, broker, subscriber, tmp_path):
@@ -94,7 +100,8 @@ def test_accept_learns_anew_and_keeps_the_age(signed, broker, subscriber, tmp_pa
         subscriber.messages.clear()
         assert signed(broker.url, "accept", "--device", "line3").code == 0
         subscriber.expect("/event", lambda e: e["previous"]["state"] == "learning", state="healthy")
-        assert min(life["running_s"] for life in subscriber.payloads("/life")) > age_s
+        lives = wait_for(lambda: subscriber.payloads("/life"))
+        assert min(life["running_s"] for life in lives) > age_s
 
 
 def test_push_fails_unless_the_device_confirms(signed, broker, tmp_path):
@@ -205,9 +212,10 @@ def test_updates_reach_absent_devices_and_groups_under_the_rules_of_aws(
     large = renamed_bundle("large", random.Random(0).randbytes(450_000).hex())
     (tmp_path / "large.gwm").write_bytes(large)
     groups = [f"hall{number}" for number in range(10)]
-    with StrictBroker(broker.port) as aws:
+    with StrictBroker(broker.port) as aws, Subscriber(broker.port, KEPT_RELEASES) as kept:
         push = ("push", tmp_path / "large.gwm", "--device", "line3", "--asset", "pump")
-        signed(aws.url, *push, "--timeout", 0.1)
+        while not kept.messages:  # on a busy machine, it may give up before it has sent it all
+            assert "did not confirm" in signed(aws.url, *push, "--timeout", 0.1).err
         device = Device("line3", aws.url, tmp_path, [tmp_path / "plant.pub"], groups=groups)
         with Running(device, judging=False):
             subscriber.expect("/step", step="active")
