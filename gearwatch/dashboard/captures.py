@@ -51,6 +51,6 @@ class Captures:
         own = self._listed[capture.owner]
         own[:] = [one for one in own if one.id in self.store and one.id != capture.id]
         # A stored capture that is fetched later may show the machine as it was.
-        if capture.machine and all(one.unix_s <= capture.time.timestamp() for one in own[-1:]):
+        if capture.machine and all(one.unix_s <= capture.time.timestamp() for one in own):
             self.machines[capture.owner] = capture.machine
         own.append(Listed(capture.id, capture.time.timestamp(), capture.state, what))

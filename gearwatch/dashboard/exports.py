@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,11 +18,12 @@ from firmware_bridge.tables.sheet import guarded
 from gearwatch.dashboard.follower import Follower
 from gearwatch.dashboard.timeline import Entry, timeline
 from gearwatch.dashboard.trends import SPANS, Span
-from gearwatch.dashboard.views import known_asset, page
+from gearwatch.dashboard.views import asked_span, known_asset, page
 from gearwatch.fleet.state import BY_URGENCY, Asset
 from gearwatch.pages.rendering import render_report
 
 _USUAL_DAYS = 7
+_ALL_TIME_S = (-math.inf, math.inf)
 _EVENT_COLUMNS = ["time", "asset", "kind", "state", "fault", "component", "text", "detail"]
 _TREND_COLUMNS = {
     "levels": ["rms_g", "velocity_mm_s", "kurtosis", "rpm"],
@@ -94,7 +96,8 @@ class Exports:
 
     def events(self) -> Response:
         """Of the period if one is given, and else all that are kept."""
-        start_s, end_s = Period.asked().bounds_s if "from" in request.args else (-1e18, 1e18)
+        has_period = "from" in request.args or "to" in request.args
+        start_s, end_s = Period.asked().bounds_s if has_period else _ALL_TIME_S
         found = [
             (entry, asset.name) for asset in self._assets() for entry in self._timeline(asset)[::-1]
         ]
@@ -110,8 +113,8 @@ class Exports:
     def trends(self) -> Response:
         """One asset's has a column for each indicator too. Those of a fleet would not line up."""
         period, assets, columns = Period.asked(), self._assets(), dict(_TREND_COLUMNS)
-        span = SPANS.get(request.args.get("span", ""))
-        bounds_s = (-1e18, 1e18) if span else period.bounds_s
+        span = SPANS.get(asked_span())
+        bounds_s = _ALL_TIME_S if span else period.bounds_s
         if "name" in request.args:
             with self._follower.lock:
                 indicators = self._follower.readings.baselines(assets[0].name)["means"]

@@ -29,6 +29,8 @@ from gearwatch.fleet.state import MOST_ASSETS, FleetState
 
 _log = logging.getLogger(__name__)
 
+HISTORY_FILE = "history.db"
+
 _COMMIT_EVERY_S = 5.0
 # Pages refresh every 2 s, and large batches cost less than small ones.
 _TICK_S = 0.1
@@ -47,11 +49,14 @@ class Follower:
     def __init__(
         self, mqtt: MqttSettings, folder: Path, captures_mb: float, comes_back: bool = True
     ) -> None:
-        """If it `comes_back`, the broker keeps messages while it is away. Raises InputError."""
+        """If it `comes_back`, the broker keeps messages while it is away.
+
+        Raises InputError, or sqlite3.Error if the history is damaged.
+        """
         self.lock = threading.Lock()
         """Hold it to read the fleet, the history, the readings or the captures."""
         self.fleet = FleetState()
-        self.history = History(folder / "history.db")
+        self.history = History(folder / HISTORY_FILE)
         self.readings = Readings(self.history)
         self.captures = Captures(folder / "captures", captures_mb)
         self.steps: dict[str, Step] = {}
@@ -167,6 +172,8 @@ class Follower:
 
     def _receive(self, incoming: Incoming) -> None:
         for gone in self.fleet.forget_if_cleared(incoming):
+            self.steps.pop(gone, None)
+            self.captures.machines.pop(gone, None)
             self.readings.forget(gone)
             self.history.forget(gone)
         message = parse(incoming.topic, incoming.payload, _KINDS)

@@ -2,6 +2,7 @@
 
 import difflib
 import threading
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,24 +37,24 @@ class Labels:
         self._lock = threading.Lock()
 
     def table_for(self, capture: Capture, wav: Path) -> Path:
-        """A model takes strokes or vibration, and one number of channels, so each has a table."""
-        count = len(vibration_channels(capture))
+        """The table that has this capture's label, or that would get it.
+
+        A model takes strokes or vibration, and one number of channels, so each has its own table.
+        """
+        for file, _, table in self._labelled():
+            if file == _file(capture):
+                return table
+        count, stem = len(vibration_channels(capture)), self._table.stem
         if open_recording(Excerpt(file=wav, stroke=capture.stroke)).is_stroke:
-            return self._table.with_stem(f"{self._table.stem}-strokes-{count}-channels")
-        for _, cells in Sheet.read_or_start(self._table).rows():
-            if cells.get("channels") and len(cells["channels"].split()) != count:
-                return self._table.with_stem(f"{self._table.stem}-{count}-channels")
-        return self._table
+            return self._table.with_stem(f"{stem}-strokes-{count}-channels")
+        own = self._table.with_stem(f"{stem}-{count}-channels")
+        listed = (cells.get("channels") for _, cells in Sheet.read_or_start(self._table).rows())
+        has_others = any(channels and len(channels.split()) != count for channels in listed)
+        return own if has_others or own.exists() else self._table
 
     def by_capture(self) -> dict[str, str]:
-        others = self._table.parent.glob("*-channels.csv")
-        tables = [self._table, *(t for t in others if t.name.startswith(self._table.stem))]
-        return {
-            Path(cells["file"]).stem: as_name(cells["label"])
-            for table in tables
-            for _, cells in Sheet.read_or_start(table).rows()
-            if cells.get("file") and cells.get("label")
-        }
+        """The label of each capture that has one, by its id."""
+        return {Path(file).stem: as_name(label) for file, label, _ in self._labelled()}
 
     def classes(self) -> list[str]:
         return list(dict.fromkeys([HEALTHY, *sorted(self.by_capture().values()), *FAULTS]))
@@ -104,6 +105,14 @@ class Labels:
                 write_atomically(copy, wav.read_bytes())
             sheet.save()
         return Saved(label, sheet.path, left_out_s)
+
+    def _labelled(self) -> Iterator[tuple[str, str, Path]]:
+        """Yield the file, the label and the table of every labelled row."""
+        others = self._table.parent.glob("*-channels.csv")
+        for table in (self._table, *(t for t in others if t.name.startswith(self._table.stem))):
+            for _, cells in Sheet.read_or_start(table).rows():
+                if cells.get("file") and cells.get("label"):
+                    yield cells["file"], cells["label"], table
 
 
 def vibration_channels(capture: Capture) -> list[int]:

@@ -3,6 +3,7 @@
 import logging
 import secrets
 import socket
+import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -22,7 +23,7 @@ from gearwatch.dashboard.access import guard, is_loopback
 from gearwatch.dashboard.actions import Actions
 from gearwatch.dashboard.capture_views import CaptureViews
 from gearwatch.dashboard.exports import Exports
-from gearwatch.dashboard.follower import Follower
+from gearwatch.dashboard.follower import HISTORY_FILE, Follower
 from gearwatch.dashboard.labels import Labels
 from gearwatch.dashboard.views import Views, page
 from gearwatch.pages.rendering import STATIC_FILES
@@ -55,9 +56,12 @@ def serving(settings: DashboardSettings) -> Iterator[str]:
             settings.folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise InputError(f"cannot use {settings.folder}: {error.strerror}") from error
-        follower = Follower(
-            settings.mqtt, settings.folder, settings.captures_mb, settings.comes_back
-        )
+        try:
+            follower = Follower(
+                settings.mqtt, settings.folder, settings.captures_mb, settings.comes_back
+            )
+        except sqlite3.Error as error:
+            raise InputError(_unreadable(settings.folder, error)) from error
         follower.start()
         stack.callback(follower.close)
         stack.enter_context(_in_background(_app(follower, settings), listener))
@@ -140,7 +144,13 @@ def _app(follower: Follower, settings: DashboardSettings) -> Flask:
 
     app.errorhandler(GearwatchError)(lambda error: refusal(str(error), 404))
     app.errorhandler(HTTPException)(lambda error: refusal(error.description, error.code))
+    app.errorhandler(sqlite3.Error)(lambda error: refusal(_unreadable(settings.folder, error), 500))
     return app
+
+
+def _unreadable(folder: Path, error: sqlite3.Error) -> str:
+    """SQLite finds damage inside a file only when it reads that part."""
+    return f"cannot read {folder / HISTORY_FILE}: {error}; move it away to start anew"
 
 
 def _static_file(name: str) -> Response:

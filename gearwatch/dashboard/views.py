@@ -45,6 +45,12 @@ def known_asset(follower: Follower) -> Asset:
     return asset or abort(404, "No such asset is known here. It may have been removed.")
 
 
+def asked_span() -> str:
+    """The name of the span in the query, which is empty if it has none."""
+    span = request.args.get("span", "")
+    return span if span in ("", *SPANS) else abort(404, f"The spans are {', '.join(SPANS)}.")
+
+
 class Views:
     def __init__(self, follower: Follower, labels: Labels, signs: bool) -> None:
         self._follower = follower
@@ -97,17 +103,19 @@ class Views:
             name, span = asset.name, self._span(asset)
             machine = follower.captures.machines.get(name)
             baselines = follower.readings.baselines(name)
-            shown = {
-                "plots": part_plots(follower.history, name, part, SPANS[span], baselines),
-                "picture": machine and picture_of(machine, _trusted(asset)),
-                "state": part_state(_trusted(asset), part),
-                "captures": follower.captures.of(name)[:1],
-            }
+            plots = part_plots(follower.history, name, part, SPANS[span], baselines)
+            captures = follower.captures.of(name)[:1]
+        verdict = _trusted(asset)
+        picture = picture_of(machine, verdict) if machine else None
+        state = part_state(verdict, part)
+        is_declared = plots or (picture and any(one.component == part for one in picture.shapes))
+        if state == "healthy" and not is_declared:
+            abort(404, "No such part is known of this asset. Its config may have changed.")
+        shown = {"plots": plots, "picture": picture, "state": state, "captures": captures}
         return page(follower, "part", asset=asset, part=part, span=span, spans=SPANS, **shown)
 
     def _span(self, asset: Asset) -> str:
-        span = request.args.get("span") or usual_span(self._follower.history, asset.name)
-        return span if span in SPANS else abort(404, f"The spans are {', '.join(SPANS)}.")
+        return asked_span() or usual_span(self._follower.history, asset.name)
 
 
 def _trusted(asset: Asset) -> Fault | None:
@@ -126,5 +134,5 @@ def _paged(rows: Sequence[object]) -> dict[str, object]:
     """A browser takes seconds to lay out a whole fleet, and the urgent rows come first anyway."""
     last = max(0, len(rows) - 1) // _ROWS_A_PAGE
     first = _ROWS_A_PAGE * min(last, max(0, request.args.get("page", 1, int) - 1))
-    pages = {"number": first // _ROWS_A_PAGE + 1, "count": last + 1, "rows": len(rows)}
+    pages = {"number": first // _ROWS_A_PAGE + 1, "count": last + 1}
     return {"rows": rows[first : first + _ROWS_A_PAGE], "pages": pages}

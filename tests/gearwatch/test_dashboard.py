@@ -19,6 +19,7 @@ from agent.captures.store import CaptureStore
 from agent.messages.asset import Verdict
 from firmware_bridge.errors import InputError
 from firmware_bridge.tables.table import read_table
+from gearwatch.dashboard.captures import Captures
 from gearwatch.dashboard.history import EVENTS_KEPT, History
 from gearwatch.dashboard.labels import Labels
 from gearwatch.dashboard.trends import SPANS
@@ -35,6 +36,8 @@ from tests.processes import free_port
 
 STORED = sorted(Path(__file__).parents[1].glob("stored/*/dashboard"))
 TOKEN = "a-token-of-some-length"
+
+pytestmark = pytest.mark.usefixtures("patient")
 
 
 def test_the_fleet_is_sorted_by_urgency_and_survives_a_restart(broker, subscriber, tmp_path):
@@ -60,9 +63,13 @@ def test_the_fleet_is_sorted_by_urgency_and_survives_a_restart(broker, subscribe
             ("stale", "b"),
             ("healthy", "a"),
         ]
+        dashboard.await_broker()
         subscriber.client.publish("gearwatch/d/b_old/fault", b"", 1, True)
         publish(subscriber, "telemetry", "d/e_alarm", rms_g=[0.25, 1.125])
         publish(subscriber, "event", "d/e_alarm", id="1", state="alarm", fault="cracked")
+        # Each of the three comes by a connection of its own.
+        dashboard.expect("/", "All 4")
+        dashboard.expect("/asset?name=d/e_alarm", "[1.125]")
         dashboard.expect("/asset?name=d/e_alarm", "cracked")
     with Dashboard(tmp_path, f"mqtt://127.0.0.1:{free_port()}") as dashboard:
         page = dashboard.expect("/asset?name=d/e_alarm", "Nothing here is current")
@@ -160,6 +167,9 @@ def test_the_timeline_and_trends_are_exported_and_reported(broker, subscriber, t
         assert "<script" not in during
         assert "as 2031-12-31" in dashboard.ask("/report?from=1/2/2027").text
         assert dashboard.ask(f"/report?{period(0, 5)}").status == 400
+        until = dashboard.table_at(f"/events.csv?to={date.today() - timedelta(18)}")
+        assert [row["state"] for row in until if row["state"]] == ["alarm"]
+        assert dashboard.ask("/trends.csv?span=week").status == 404
 
 
 @pytest.fixture
@@ -232,6 +242,34 @@ def test_the_released_labelled_table_opens_and_can_be_corrected(tmp_path):
     assert [row.entry.label for row in read_table(table)] == ["outer_race"]
 
 
+def test_a_part_that_the_machine_lacks_is_not_called_sound(broker, subscriber, tmp_path):
+    machine, sound = Machine(), Verdict(state="healthy", rpm=RPM)
+    publish(subscriber, "fault", "d/pump", **sound.model_dump(mode="json"))
+    send_capture(subscriber, "d/pump", machine.asset, machine.block(1), sound)
+    subscriber.expect("pump/capture")
+    with ThreadedDashboard(tmp_path, broker.url) as dashboard:
+        dashboard.expect("/part?name=d/pump&part=input.bearing", "Nothing was found on this part")
+        assert dashboard.ask("/part?name=d/pump&part=output.bearing").status == 404
+
+
+def test_an_older_capture_does_not_bring_back_an_older_machine(tmp_path):
+    store = CaptureStore(tmp_path, 1)
+    for day in (3, 1, 2):
+        machine = [{"shaft": f"day{day}", "order": 1}]
+        store.add(capture_at(day, time=f"2027-01-0{day}T00:00:00Z", machine=machine), b"")
+    assert Captures(tmp_path, 1).machines["d/a"][0].shaft == "day3"
+
+
+def test_a_history_that_is_damaged_inside_gets_a_plain_message(tmp_path):
+    dashboard = ThreadedDashboard(tmp_path, f"mqtt://127.0.0.1:{free_port()}")
+    dashboard.folder.mkdir()
+    History(path := dashboard.folder / "history.db").close()
+    content = path.read_bytes()
+    path.write_bytes(content[:2048].ljust(len(content), b"\xff"))
+    with pytest.raises(InputError, match="move it away"):
+        dashboard.start()
+
+
 def test_a_token_guards_every_page(broker, tmp_path):
     (tmp_path / "token.txt").write_text(f"{TOKEN}\r\n")
     with Dashboard(tmp_path, broker.url, "--token-file", tmp_path / "token.txt") as dashboard:
@@ -302,3 +340,14 @@ def test_relabelling_keeps_the_users_edits_and_other_sensors_get_their_own_table
     assert Labels(table).give(stroke, wav, "stiff")[1].name == "data-strokes-1-channels.csv"
     assert sorted(Labels(table).by_capture().values()) == ["ball", "cage", "stiff"]
     assert read_table(tmp_path / "data-strokes-1-channels.csv")[0].entry.stroke
+
+
+def test_a_label_stays_in_its_table_when_the_first_table_is_emptied(tmp_path, wav):
+    labels, one, three = Labels(tmp_path / "data.csv"), capture_at(0), capture_at(50, channels=3)
+    labels.give(one, wav, "ball")
+    own = labels.give(three, wav, "ball").table
+    labels.remove(one, wav)
+    assert labels.give(three, wav, "cage").table == own
+    assert labels.by_capture() == {three.id: "cage"}
+    assert labels.give(capture_at(90, channels=3), wav, "ball").table == own
+    assert labels.remove(three, wav) == own

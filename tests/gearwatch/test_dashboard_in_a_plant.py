@@ -19,6 +19,7 @@ from tests.machines import MOTOR, RATE_HZ, Machine
 from tests.processes import AgentProcess, Mosquitto, Subscriber, wait_for
 
 expect = pytest.importorskip("playwright.sync_api").expect
+pytestmark = pytest.mark.usefixtures("patient")
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 SECRET = "a-secret-of-some-length"

@@ -21,6 +21,7 @@ from tests.machines import GEARBOX, MOTOR, QUICK_TRAINING, RATE_HZ, RPM, Machine
 from tests.processes import Mosquitto, Subscriber
 
 expect = pytest.importorskip("playwright.sync_api").expect
+pytestmark = pytest.mark.usefixtures("patient")
 
 SHAFT_HZ = RPM / 60
 BARELY = {"teacher": {"epochs": 2, "warm_up_epochs": 1}, "student": {"epochs": 2}}
