@@ -7,10 +7,12 @@ _QOS_BITS, _QOS_1, _RETAIN = 0b110, 0b010, 0b001
 
 
 class QuickClient(mqtt.Client):
-    """For `manual_ack` and a plain `on_message`.
+    """Reads a QoS 1 message with no properties itself. It needs `manual_ack` and `on_message`.
 
-    paho builds a table of all of MQTT 5's properties for each message, which costs more than
-    everything that the dashboard then does with it. A message that has any is left to paho.
+    paho builds a table of all of MQTT 5's properties for each message, and so takes about nine
+    times as long over it. The only public way round that is MQTT 3.1.1, which cannot let a session
+    expire, raise the broker's limit on messages in flight, or decline retained messages. So this
+    overrides a private method, and tests/gearwatch/test_quick_client.py fails if paho changes it.
     """
 
     def _handle_publish(self) -> MQTTErrorCode:
