@@ -110,6 +110,7 @@ def tcp_bridge(counts, _folder=None, _c_bridge=None, port=0):
 
 @contextmanager
 def serial_bridge(counts, _folder, c_bridge):
+    import fcntl
     import termios
 
     controller, terminal = os.openpty()
@@ -117,10 +118,15 @@ def serial_bridge(counts, _folder, c_bridge):
     command = [c_bridge, "1", str(len(counts)), str(RATE_HZ), repr(G_PER_COUNT)]
     frames = subprocess.check_output(command, input=counts.T.tobytes())
 
+    def is_empty():
+        return not any(fcntl.ioctl(terminal, termios.FIONREAD, bytes(4)))
+
+    # Opening the port empties it, so the frames are sent only once this byte has gone.
+    os.write(controller, b"?")
+    wait_for(lambda: not is_empty())
+
     def send():
-        # Opening the port sets its speed and then empties it.
-        wait_for(lambda: termios.tcgetattr(terminal)[4] == termios.B921600)
-        done.wait(0.3)
+        wait_for(is_empty)
         write_and_hold(lambda: os.fdopen(controller, "wb"), b"boot log\r\n" + frames, done)
 
     with finishing() as done, os.fdopen(terminal, "rb"):

@@ -21,6 +21,7 @@ from agent.updates.reporter import Reporter
 from agent.updates.updater import Commanded, Updater
 from export.bundle_writer import pack_bundle
 from tests.machines import RATE_HZ, RPM, Machine, simulated
+from tests.processes import PATIENCE_S
 
 
 @cache
@@ -109,7 +110,7 @@ class Running:
     def __enter__(self):
         self._thread.start()
         for device in self.devices:
-            assert device.link.ready.wait(60)
+            assert device.link.ready.wait(PATIENCE_S)
         return self
 
     def __exit__(self, *_):

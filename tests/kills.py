@@ -6,7 +6,7 @@ import sqlite3
 import subprocess
 import time
 from collections import Counter
-from contextlib import closing
+from contextlib import closing, suppress
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from export.rollout.fleet import reach
 from export.rollout.signing import cut_release, generate_keys, load_private_key
 from tests.fleet import renamed_bundle
 from tests.machines import MOTOR, RATE_HZ, Machine, simulated
-from tests.processes import AgentProcess, Mosquitto, Subscriber, wait_for
+from tests.processes import PATIENCE_S, AgentProcess, Mosquitto, Subscriber, wait_for
 
 
 def stored_payloads(folder):
@@ -66,6 +66,9 @@ def kill_repeatedly(folder, kills, rng):
         known = sessions()
         with agent:
             wait_for(lambda: sessions() > known)
+            # A stop allows the backlog only a moment. What never comes is counted below.
+            with suppress(AssertionError):
+                wait_for(lambda: stored <= {m.payload for m in list(subscriber.messages)})
             agent.stop()
         subscriber.expect("/status", reason="stopped")
     heard = {message.payload for message in subscriber.messages}
@@ -93,7 +96,7 @@ def numbered_assets(number):
 
 def numbered_push(folder, number):
     (folder / "sent.yaml").write_text(json.dumps({"assets": numbered_assets(number)}))
-    return configs.ConfigPush(*read_config(folder / "sent.yaml", "line3", []), timeout_s=60)
+    return configs.ConfigPush(*read_config(folder / "sent.yaml", "line3", []), timeout_s=PATIENCE_S)
 
 
 def kill_while_configuring(folder, kills, rng):
@@ -118,7 +121,7 @@ def kill_while_configuring(folder, kills, rng):
 
         for number in range(1, kills + 2):
             with agent.start(stderr=subprocess.DEVNULL):
-                fleet.wait(has_restarted, 60)
+                fleet.wait(has_restarted, PATIENCE_S)
                 session = fleet.reports["line3"].session
                 if new:
                     outcome = "new" if has(new) else "old" if has(old) else "neither"

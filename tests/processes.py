@@ -1,5 +1,6 @@
 """Real brokers, subscribers and agents on loopback."""
 
+import atexit
 import getpass
 import json
 import os
@@ -18,6 +19,8 @@ from agent.runtimes.onnx_runtime import why_unsafe
 
 CPU_RUNTIME = "numpy-cpu" if why_unsafe() else "onnxruntime-cpu"
 PATIENCE_S = float(os.environ.get("GEARWATCH_TEST_PATIENCE_S", 60))
+# Only the latest are held, since paho's select() fails once a process has 1,024 open files.
+_PORTS_RESERVED = 32 if sys.platform == "linux" else 0
 
 
 def wait_for(condition, what="the condition"):
@@ -28,9 +31,23 @@ def wait_for(condition, what="the condition"):
     return result
 
 
+_reserved = []
+atexit.register(lambda: [holder.close() for holder in _reserved])
+
+
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    """A port on which nothing listens, and which the system gives to no other test meanwhile.
+
+    A socket stays bound to it. Linux lets a server with SO_REUSEADDR listen there all the same.
+    """
+    holder = socket.socket()
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    port = holder.getsockname()[1]
+    _reserved.append(holder)
+    while len(_reserved) > _PORTS_RESERVED:
+        _reserved.pop(0).close()
+    return port
 
 
 def is_listening(port):

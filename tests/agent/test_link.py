@@ -40,7 +40,7 @@ def test_a_backlog_arrives_in_order_through_a_link_that_falls_silent(broker, sub
     with FlakyLink(broker.port) as flaky:
         flaky.budget_bytes = 20_000
         with sending(flaky.url, 1500, protocol=protocol, keepalive_s=1) as link:
-            wait_for(lambda: link.problem)
+            wait_for(lambda: flaky.budget_bytes < 0 and link.problem)
             assert 0 < link.outbox.backlog < 1500
             flaky.budget_bytes = float("inf")
             assert first_arrivals(subscriber, 1499) == list(range(1500))

@@ -58,9 +58,10 @@ def test_after_a_kill_the_will_is_sent_and_baseline_and_seq_go_on(broker, subscr
         last = subscriber.payloads("/telemetry")[-1]["seq"]
         agent.start()
         subscriber.expect("/telemetry", seq=last + 10)
-    numbers = sorted({payload["seq"] for payload in subscriber.payloads("/telemetry")})
+    telemetry = subscriber.payloads("/telemetry")
+    numbers = sorted({payload["seq"] for payload in telemetry})
     assert numbers == list(range(1, len(numbers) + 1))
-    assert len({payload["id"] for payload in subscriber.payloads("/telemetry")}) == len(numbers)
+    assert len({payload["id"] for payload in telemetry}) == len(numbers)
     # A kill between storing an event and saving the state repeats that event.
     states = list({event["id"]: event["state"] for event in subscriber.payloads("/event")}.values())
     assert states in (["learning", "healthy"], ["learning", "healthy", "healthy"])

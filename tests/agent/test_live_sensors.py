@@ -16,7 +16,7 @@ from firmware_bridge.samples import Block
 from firmware_bridge.sources.source import SensorSource
 from tests import devices
 from tests.machines import MOTOR, RATE_HZ, Machine, noise, simulated
-from tests.processes import AgentProcess, free_port, wait_for
+from tests.processes import PATIENCE_S, AgentProcess, free_port, wait_for
 
 
 def test_every_interface_gives_the_same_verdicts(built_in, broker, subscriber, tmp_path, c_bridge):
@@ -114,7 +114,7 @@ def test_the_queue_is_bounded_and_counts_what_it_sheds(monkeypatch):
     reader.start()
     wait_for(lambda: reader.shed_samples)
     stop.set()
-    reader.join(10)
+    reader.join(PATIENCE_S)
     waiting = reader.arrivals()
     assert len(waiting) <= 4
     assert waiting[0].block.first_sample == reader.shed_samples
@@ -123,7 +123,7 @@ def test_the_queue_is_bounded_and_counts_what_it_sheds(monkeypatch):
 def test_systemd_hears_of_readiness_progress_and_the_stop(broker, tmp_path):
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
         systemd.bind(f"\0gearwatch-test-{os.getpid()}")
-        systemd.settimeout(60)
+        systemd.settimeout(PATIENCE_S)
         agent = AgentProcess(tmp_path, broker.url, {"fan": simulated()})
         agent.start(env=os.environ | {"NOTIFY_SOCKET": f"@gearwatch-test-{os.getpid()}"})
         try:
@@ -150,7 +150,7 @@ def test_samples_at_a_misstated_rate_are_not_passed_on(monkeypatch):
     monkeypatch.setattr(source_reader, "time", clock)
     reader = source_reader.SourceReader(HalfAsFast(), stop, threading.Event())
     reader.start()
-    reader.join(60)
+    reader.join(PATIENCE_S)
     assert "stated as 1000 Hz, but it measures about 500 Hz" in clock.said
     assert reader.sample_rate_hz == pytest.approx(500)
     assert reader.heard_at < 2.5

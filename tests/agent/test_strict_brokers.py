@@ -2,16 +2,17 @@
 
 import threading
 from contextlib import contextmanager
+from functools import partialmethod
 
 import pytest
 
-from agent.delivery import link, refusals
+from agent.delivery import connection, link, refusals
 from agent.delivery.message_store import Outgoing
 from agent.live.config import AgentConfig
 from agent.live.service import Agent
 from firmware_bridge.settings import load_settings
 from tests.machines import simulated
-from tests.processes import AgentProcess, Mosquitto, StrictBroker, Subscriber, wait_for
+from tests.processes import PATIENCE_S, AgentProcess, Mosquitto, StrictBroker, Subscriber, wait_for
 
 FAULTY = {"pump": simulated(pace=30, faults=[{"fault": "outer_race"}])}
 
@@ -19,6 +20,9 @@ FAULTY = {"pump": simulated(pace=30, faults=[{"fault": "outer_race"}])}
 @pytest.fixture(autouse=True)
 def hurry(monkeypatch):
     monkeypatch.setattr(link, "_RETRY_S", (0.02, 0.1))
+    # These two waits end as soon as the broker has answered, so only a slow machine uses them up.
+    monkeypatch.setattr(connection, "_GOODBYE_S", PATIENCE_S)
+    monkeypatch.setattr(link.BrokerLink, "close", partialmethod(link.BrokerLink.close, PATIENCE_S))
 
 
 @contextmanager
