@@ -37,6 +37,7 @@ class Backend(Protocol):
 
 
 def checked(runtime: Runtime, network: Network) -> Runtime:
+    """The same runtime. Raises ModelRejectedError unless it gives the known answers."""
     answers = runtime.predict(network.known_inputs)
     if answers.shape != network.known_outputs.shape or not np.allclose(
         answers, network.known_outputs, rtol=0.01, atol=_KNOWN_ANSWER_TOLERANCE

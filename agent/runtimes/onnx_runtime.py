@@ -13,8 +13,9 @@ from firmware_bridge.errors import ModelRejectedError
 from firmware_bridge.samples import Floats
 
 _PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
+_LOG_ONLY_FATAL = 4
 _CORES = Path("/sys/devices/system/cpu")
-# 1.24 has the fault below, and this is the first release that was seen not to.
+# 1.24 has the fault that `why_unsafe` describes. This is the first release seen to be free of it.
 _FIRST_SAFE_VERSION = (1, 32)
 
 
@@ -44,8 +45,13 @@ def _library() -> ModuleType:
         raise ModelRejectedError(f"{reason}; use runtime tensorrt or cpu")
     # Official builds report to Microsoft unless this is set before they load.
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    import onnxruntime
-
+    try:
+        import onnxruntime
+    except ImportError as error:
+        raise ModelRejectedError(
+            f"ONNX Runtime does not load: {error}; install onnxruntime again, or numpy<2 beside a "
+            "Jetson build of onnxruntime-gpu"
+        ) from error
     library: ModuleType = onnxruntime
     return library
 
@@ -72,7 +78,7 @@ class OnnxRuntime:
         options = library.SessionOptions()
         # Further threads would spin between windows, and cost more than these networks do.
         options.intra_op_num_threads = 1
-        options.log_severity_level = 4
+        options.log_severity_level = _LOG_ONLY_FATAL
         try:
             self._session = library.InferenceSession(graph, options, [provider], enable_fallback=0)
             self._input = self._session.get_inputs()[0].name

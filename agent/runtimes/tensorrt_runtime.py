@@ -3,6 +3,7 @@
 import ctypes
 import hashlib
 import logging
+import threading
 import weakref
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -17,15 +18,19 @@ from firmware_bridge.atomic_file import write_atomically
 from firmware_bridge.errors import InputError, ModelRejectedError
 from firmware_bridge.samples import Floats
 
-_OLDEST_VERSION = (10, 3)
-
-MOST_ROWS = 256
-
 _log = logging.getLogger(__name__)
+
+_OLDEST_VERSION = (10, 3)
+MOST_ROWS = 256
 _USUAL_ROWS = 8
 _WORKSPACE_BYTES = 256 * 2**20
-_ENGINES_KEPT = 32
+# The limit is a size and not a count, so that a device with many models can keep all their engines.
+_CACHE_BYTES = 256 * 2**20
 _DIGEST_BYTES = 32
+
+# Each model is opened on a thread of its own. Builds side by side would each take their own
+# workspace from a Jetson's shared memory, and would spoil the timings by which kernels are chosen.
+_ONE_AT_A_TIME = threading.Lock()
 
 
 def _import_failure(title: str, package: str, error: Exception, remedy: str) -> ModelRejectedError:
@@ -50,7 +55,8 @@ class Cuda:
             raise _import_failure("cuda-python", "cuda", error, remedy) from error
         self._runtime = runtime
         properties = self.call("cudaGetDeviceProperties", 0)
-        self.gpu = f"{properties.name.decode()} sm{properties.major}{properties.minor}"
+        name = properties.name.partition(b"\0")[0].decode(errors="replace")  # a C array
+        self.gpu = f"{name} sm{properties.major}{properties.minor}"
 
     def call(self, name: str, *arguments: object) -> Any:
         try:
@@ -102,6 +108,16 @@ class TensorRtBackend:
 
     def open(self, network: Network) -> Runtime:
         """Takes up to minutes where it has to build, but does not hold the GIL meanwhile."""
+        with _ONE_AT_A_TIME:
+            try:
+                return self._load_or_build(network)
+            # Where CUDA does not start, a constructor gives null, which pybind11 raises as a
+            # TypeError. A C++ exception arrives as one of the others.
+            except (TypeError, RuntimeError, ValueError, MemoryError) as error:
+                raise ModelRejectedError(f"TensorRT failed: {error}") from error
+
+    def _load_or_build(self, network: Network) -> Runtime:
+        """Half precision is preferred, as long as it gives the known answers."""
         precisions = (True, False) if has_half_precision(self._trt) else (False,)
         for half in precisions:
             if plan := self._cache.load(network.onnx, half):
@@ -133,7 +149,8 @@ class TensorRtRuntime:
         self._engine = _require(self._runtime.deserialize_cuda_engine(plan), "load the engine")
         self._context = _require(self._engine.create_execution_context(), "create a context")
         resources = ExitStack()
-        weakref.finalize(self, resources.close)
+        # At exit, a daemon thread may still be writing to the buffers, so they are left alone.
+        weakref.finalize(self, resources.close).atexit = False
         self._stream = cuda.call("cudaStreamCreate")
         resources.callback(cuda.release, "cudaStreamDestroy", self._stream)
         names = map(self._engine.get_tensor_name, range(self._engine.num_io_tensors))
@@ -144,6 +161,8 @@ class TensorRtRuntime:
         self._output = self._bind(by_mode[trt.TensorIOMode.OUTPUT], resources)
 
     def predict(self, rows: Floats) -> Floats:
+        if rows.shape[1:] != (wanted := self._input.host.shape[1:]):
+            raise ModelRejectedError(f"it takes rows of shape {wanted}, not {rows.shape[1:]}")
         outputs = np.empty((len(rows), self._output.host.shape[1]), np.float32)
         for start in range(0, len(rows), MOST_ROWS):
             batch = rows[start : start + MOST_ROWS]
@@ -223,23 +242,32 @@ class EngineCache:
         self._platform = platform
 
     def load(self, graph: bytes, half: bool) -> bytes | None:
-        with suppress(OSError):
-            path = self._path(graph, half)
+        path = self._path(graph, half)
+        try:
             stored = path.read_bytes()
-            if hashlib.sha256(stored[_DIGEST_BYTES:]).digest() == stored[:_DIGEST_BYTES]:
-                path.touch()
-                return stored[_DIGEST_BYTES:]
-        return None
+        except OSError:
+            return None
+        digest, plan = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
+        if hashlib.sha256(plan).digest() != digest:
+            return None
+        with suppress(OSError):  # a disk that has turned read-only still gives its engines
+            path.touch()
+        return plan
 
     def store(self, graph: bytes, half: bool, plan: bytes) -> None:
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
+            self._drop_least_used(keep_bytes=_CACHE_BYTES - len(plan))
             write_atomically(self._path(graph, half), hashlib.sha256(plan).digest() + plan)
-            by_use = sorted(self._folder.glob("*.engine"), key=lambda path: path.stat().st_mtime)
-            for unused in by_use[:-_ENGINES_KEPT]:
-                unused.unlink()
         except (OSError, InputError) as error:
             _log.warning("cannot keep the TensorRT engine for the next start: %s", error)
+
+    def _drop_least_used(self, keep_bytes: int) -> None:
+        files = self._folder.glob("*.engine")
+        for path in sorted(files, key=lambda path: path.stat().st_mtime, reverse=True):
+            keep_bytes -= path.stat().st_size
+            if keep_bytes < 0:
+                path.unlink()
 
     def _path(self, graph: bytes, half: bool) -> Path:
         key = hashlib.sha256(graph + f"{self._platform} {half} {MOST_ROWS}".encode()).hexdigest()

@@ -3,8 +3,11 @@ import platform
 import re
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -12,11 +15,11 @@ import pytest
 from agent.features.window import Features
 from agent.models.bundle import read_bundle
 from agent.models.served_model import ServedModel
-from agent.runtimes import onnx_runtime
+from agent.runtimes import onnx_runtime, tensorrt_runtime
 from agent.runtimes.numpy_runtime import NumpyRuntime
 from agent.runtimes.onnx_runtime import OnnxBackend, OnnxRuntime, why_unsafe
 from agent.runtimes.selection import Accelerators
-from agent.runtimes.tensorrt_runtime import Cuda, TensorRtBackend
+from agent.runtimes.tensorrt_runtime import Cuda, EngineCache, TensorRtBackend
 from firmware_bridge.errors import InputError, ModelRejectedError
 from tests.jetson import describe_cores
 from tests.machines import GEARBOX, RATE_HZ, RPM, Machine, simulated
@@ -62,7 +65,9 @@ def test_the_contract(install, tmp_path, network, version, name):
     for rows, outputs in zip(picks, answers, strict=True):
         np.testing.assert_allclose(outputs, network.known_outputs[rows], atol=0.005)
     with pytest.raises(ModelRejectedError):
-        backend.open(type(network)(b"not ONNX", network.known_inputs, network.known_outputs))
+        backend.open(replace(network, onnx=b"not ONNX"))
+    with pytest.raises(ModelRejectedError):
+        runtime.predict(network.known_inputs[:, :2])
 
 
 def test_half_precision_serves_only_where_the_answers_hold(install, tmp_path, network):
@@ -90,6 +95,32 @@ def test_engines_are_cached_and_rebuilt_when_stale_or_corrupt(install, tmp_path,
     assert builds() == 1
     trt.cuda.gpu_name = b"Thor"
     assert builds() == 1
+
+
+def test_models_that_share_a_network_build_it_once(install, tmp_path, network):
+    trt = install()
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(TensorRtBackend(tmp_path).open, [network] * 4))
+    assert trt.builds == 1
+
+
+def test_the_cache_keeps_as_many_engines_as_fit(tmp_path, monkeypatch):
+    cache, graphs = EngineCache(tmp_path, "Orin"), [bytes([n]) for n in range(40)]
+    for graph in graphs:
+        cache.store(graph, True, b"plan")
+    assert all(cache.load(graph, True) for graph in graphs)
+    monkeypatch.setattr(tensorrt_runtime, "_CACHE_BYTES", 1000)
+    cache.store(b"large", True, bytes(1000))
+    assert (len(list(tmp_path.iterdir())), cache.load(b"large", True)) == (1, bytes(1000))
+
+
+def test_a_library_that_does_not_start_is_no_traceback(install, tmp_path, network, monkeypatch):
+    install().Builder = Mock(side_effect=TypeError("factory function returned nullptr"))
+    with pytest.raises(ModelRejectedError, match="nullptr"):
+        TensorRtBackend(tmp_path).open(network)
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    with pytest.raises(ModelRejectedError, match=r"does not load|cores"):
+        OnnxBackend("cuda")
 
 
 def test_memory_is_allocated_once_and_all_freed_even_after_a_failure(install, tmp_path, network):
