@@ -28,6 +28,7 @@ from agent.messages.kinds import parse
 
 # HiveMQ allows 10 unacknowledged messages, and paho does not apply a broker's limit.
 _MOST_IN_FLIGHT = 10
+_LARGEST_PACKET_BYTES = 2**28  # the protocol's own limit
 _PACKET_OVERHEAD_BYTES = 16
 _CONNECT_TIMEOUT_S = 5.0
 _GOODBYE_S = 1.0
@@ -85,7 +86,7 @@ class Connection:
         self._on_answer = on_answer
         self._in_flight: dict[int, Outgoing] = {}
         self._most_in_flight = _MOST_IN_FLIGHT
-        self._largest_packet = 2**28
+        self._largest_packet = _LARGEST_PACKET_BYTES
         self._patience_s = 2.0 * settings.keepalive_s
         self._heard_at = time.monotonic()
         self._failure: OSError | None = None
@@ -178,7 +179,7 @@ class Connection:
         self._socket.close()
 
     def _disconnect_and_wait(self) -> None:
-        """A new connection that overtook the goodbye would set off the will after all."""
+        """Wait for the broker to close, since a new connection before that sets off the will."""
         # paho closes its socket as soon as the goodbye is written.
         with suppress(OSError), socket.socket(fileno=os.dup(self._socket.fileno())) as same:
             self._client.disconnect()
@@ -215,6 +216,7 @@ class Connection:
         return 1
 
     def _subscribed(self, _c: Any, _u: Any, mid: int, reasons: list[ReasonCode], _p: Any) -> None:
+        self._heard_at = time.monotonic()
         answers = zip(self._awaited_subscriptions.pop(mid, ()), reasons, strict=False)
         self.refused_subscriptions += [topic for topic, reason in answers if reason.is_failure]
 
@@ -229,7 +231,7 @@ def _in_packets(topics: Sequence[str]) -> list[list[str]]:
 
 
 def _wide_window() -> Properties:
-    """Else Mosquitto sends 20 messages, queues 1,000, and drops a large fleet's other states."""
+    """Without it, Mosquitto sends 20 states, queues 1,000, and drops the rest of a large fleet."""
     properties = Properties(PacketTypes.CONNECT)
     properties.ReceiveMaximum = 2**16 - 1
     return properties

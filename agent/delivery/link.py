@@ -20,7 +20,7 @@ from firmware_bridge.errors import InputError
 
 _log = logging.getLogger(__name__)
 
-_RETRY_S = (0.25, 10.0)
+_RETRY_S = (0.25, 10.0)  # the first and the longest wait between connections
 _IDLE_S = 0.5
 # Two clients of one name throw each other out at least this often, however far they back off.
 _OUSTINGS = 3
@@ -176,20 +176,27 @@ class BrokerLink:
         return self._closing.is_set() and time.monotonic() > self._close_by
 
     def _empty_outbox(self, connection: Connection, in_trial: bool) -> bool:
-        """Until a trial is to begin or end, or the link closes. True if that has left nothing."""
+        """Send until a trial is to begin or end, or the link closes.
+
+        Returns whether the link is closing and has nothing left that it can send.
+        """
+
+        def has_room() -> bool:
+            """A trial sends one message at a time."""
+            return connection.is_idle if in_trial else connection.has_room
+
         refusals, outbox = self._refusals, self.outbox
         while not self._is_out_of_time:
-            skipping = connection.is_idle if in_trial else connection.has_room
-            connection.exchange(self._wake_reader, 0 if skipping and outbox.has_unread else _IDLE_S)
+            has_work = has_room() and outbox.has_unread
+            connection.exchange(self._wake_reader, 0 if has_work else _IDLE_S)
             self._note_progress(connection)
             if connection.is_idle and refusals.retry_is_due:
                 refusals.retry()
                 outbox.rewind()
-            # Whether it closes is read first, since the last messages are put before that is set.
+            # The last messages are stored before this flag is set, so it is read before they are.
             closing = self._closing.is_set()
             while refusals.wants_trial == in_trial:
-                has_room = connection.is_idle if in_trial else connection.has_room
-                if not (has_room and (message := outbox.take(refusals))):
+                if not (has_room() and (message := outbox.take(refusals))):
                     break
                 if in_trial or refusals.is_safe(message):
                     connection.send(message)
@@ -232,7 +239,7 @@ class BrokerClient:
         self.link = BrokerLink(settings, identity, Outbox(), self._receive)
 
     def _receive(self, incoming: Incoming) -> None:
-        """Waiting for the reader leaves a rush of messages with the broker, and drops none."""
+        """It waits while the queue is full, so that the broker holds the rest and none is lost."""
         while not self._closed:
             with suppress(queue.Full):
                 self._incoming.put(incoming, timeout=0.1)

@@ -52,6 +52,9 @@ class MessageStore:
     def counters(self) -> dict[str, int]:
         return dict(self._database.execute("SELECT name, value FROM counters"))
 
+    def last_number(self) -> int:
+        return max(self._one(f"SELECT coalesce(max(number), 0) FROM {lane.value}") for lane in Lane)
+
     def after(self, lane: Lane, number: int, count: int) -> list[Outgoing]:
         rows = self._database.execute(
             f"SELECT number, topic, payload FROM {lane.value} WHERE number > ? "

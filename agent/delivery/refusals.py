@@ -30,7 +30,7 @@ class _Refusal(NamedTuple):
 
 
 def _family(topic: str) -> str:
-    """The numbered pieces of one file fare alike."""
+    """The topic without a piece's number, since a broker treats the pieces of a file alike."""
     return re.sub(r"/\d+$", "", topic)
 
 
@@ -39,13 +39,17 @@ class Refusals:
         self.reasons: dict[str, str] = {}
         """By topic. Replaced and never changed, so that other threads can read it with no lock."""
         self._standing: dict[str, _Refusal] = {}
+        """By family of topics, the refusals for which messages are held back."""
         self._under_review: dict[str, _Refusal] = {}
+        """Earlier refusals, whose messages are being tried again."""
         self._retry_at, self._retry_s = 0.0, _RETRY_S
         self._refuses_by_closing = False
         self._taken_families: set[str] = set()
         self._largest_taken_bytes = 0
         self._suspects: set[tuple[str, int]] = set()
+        """The keys of the messages that need a trial."""
         self._closed_on: tuple[str, int] | None = None
+        """The key of the message that ended the last trial."""
 
     def __contains__(self, message: object) -> bool:
         """Whether it is held back in the outbox."""
@@ -82,7 +86,7 @@ class Refusals:
             self._closed_on = None
 
     def note_closing(self, unanswered: list[Outgoing], in_trial: bool) -> None:
-        """A network fails too, so a message is blamed only if it ends two trials running."""
+        """A network fails too, so a message is blamed only if it ends two trials in a row."""
         self._suspects.update(message.key for message in unanswered)
         if not (in_trial and unanswered):
             return
@@ -92,7 +96,8 @@ class Refusals:
             return
         self._refuses_by_closing, size = True, len(message.payload)
         self._taken_families.discard(_family(message.topic))
-        if size <= _SIZE_SLACK * self._largest_taken_bytes:  # what it once took proves nothing
+        # If the broker took this size before, its limit may have changed, so no size is safe.
+        if size <= _SIZE_SLACK * self._largest_taken_bytes:
             self._largest_taken_bytes = 0
         self._refuse(message, f"it closes the connection on a message of {size} bytes", True)
 
@@ -101,7 +106,7 @@ class Refusals:
         self._suspects.clear()
         if self._under_review:
             self._under_review = {}
-            self._list_reasons()
+            self.reasons = {refusal.topic: refusal.reason for refusal in self._standing.values()}
         if not self._standing:
             self._retry_s = _RETRY_S
 
@@ -124,9 +129,7 @@ class Refusals:
         if earlier is None:
             _log.error("the broker refuses %s: %s", message.topic, reason)
         smallest_bytes = len(message.payload) / _SIZE_SLACK if by_size else 0
-        self._standing[family] = _Refusal((earlier or message).topic, reason, smallest_bytes)
-        self._list_reasons()
-
-    def _list_reasons(self) -> None:
-        refusals = (self._under_review | self._standing).values()
-        self.reasons = {refusal.topic: refusal.reason for refusal in refusals}
+        topic = (earlier or message).topic
+        self._standing[family] = _Refusal(topic, reason, smallest_bytes)
+        if self.reasons.get(topic) != reason:
+            self.reasons = self.reasons | {topic: reason}

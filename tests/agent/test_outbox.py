@@ -2,11 +2,12 @@ import resource
 import signal
 import sqlite3
 from contextlib import closing, contextmanager
+from unittest.mock import MagicMock, patch
 
 import pytest
 
 from agent.delivery import outbox as outbox_module
-from agent.delivery.message_store import Lane
+from agent.delivery.message_store import Lane, MessageStore
 from agent.delivery.outbox import Outbox
 from agent.delivery.refusals import Refusals
 from firmware_bridge.errors import InputError
@@ -133,3 +134,55 @@ def test_a_newer_format_is_left_untouched(tmp_path):
         database.execute("PRAGMA user_version = 2")
     with pytest.raises(InputError, match="newer gearwatch"):
         Outbox(tmp_path / "outbox.db")
+
+
+def test_new_messages_overwrite_none_that_were_rescued_without_their_counters(tmp_path):
+    path = tmp_path / "outbox.db"
+    outbox = Outbox(path)
+    fill(outbox, Lane.EVENTS, range(3))
+    outbox.close()
+    with closing(sqlite3.connect(path)) as database:
+        query = "SELECT rootpage FROM sqlite_master WHERE name = 'counters'"
+        (page,) = database.execute(query).fetchone()
+    with path.open("r+b") as file:
+        file.seek((page - 1) * 2048)
+        file.write(b"\xff" * 2048)
+    Outbox(path).close()
+    outbox = Outbox(path)
+    fill(outbox, Lane.EVENTS, [3])
+    assert drain(outbox) == [("events", n) for n in range(4)]
+
+
+@pytest.mark.parametrize("failing", ["__init__", "counters"])
+def test_a_file_that_opens_late_loses_nothing_to_what_was_sent_meanwhile(
+    tmp_path, monkeypatch, failing
+):
+    monkeypatch.setattr(outbox_module, "_DISK_RETRY_S", 0)
+    outbox = Outbox(tmp_path / "outbox.db")
+    fill(outbox, Lane.EVENTS, [1])
+    outbox.close()
+    with patch.object(MessageStore, failing, side_effect=sqlite3.OperationalError("I/O error")):
+        outbox = Outbox(tmp_path / "outbox.db")
+        fill(outbox, Lane.EVENTS, [2])
+        in_flight = outbox.take(())
+    outbox.commit()
+    outbox.acknowledge(in_flight)
+    assert drain(outbox) == [("events", 1), ("events", 2)]
+
+
+def test_a_rush_of_messages_goes_to_a_working_disk_and_none_is_dropped(monkeypatch):
+    monkeypatch.setattr(outbox_module, "_MOST_UNSAVED", 10)
+    outbox = Outbox()
+    fill(outbox, Lane.CAPTURES, range(1, 40))
+    assert (outbox.backlog, outbox.dropped) == (39, 0)
+
+
+def test_a_refused_state_is_looked_at_once_until_the_next_try():
+    outbox, refusals = Outbox(), MagicMock()
+    refusals.__contains__.side_effect = lambda message: message.lane is None
+    for number in range(100):
+        outbox.set_state(f"state{number}", b"0")
+    fill(outbox, Lane.TELEMETRY, range(100))
+    assert (len(drain(outbox, refusals)), refusals.__contains__.call_count) == (100, 200)
+    outbox.rewind()
+    assert len(drain(outbox)) == 100
