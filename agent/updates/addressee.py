@@ -20,13 +20,18 @@ class Addressee:
         return max((n for own in (*numbers, self._config_numbers) for n in own.values()), default=0)
 
     def passes_over(self, order: Order, retained: bool) -> bool:
-        """A stage of a roll-out that is for others, or a kept order that is done, is no refusal."""
+        """Whether to ignore it with no refusal.
+
+        That holds for a stage of a roll-out that is for other devices, and for a retained order
+        that has been carried out already.
+        """
         is_for_others = order.group in self._groups and self._leaves_this_device_out(order)
         is_done = bool(self._named_assets(order)) and not self.newer_for(order)
         return is_for_others or (retained and is_done)
 
     def newer_for(self, order: Order) -> list[str]:
-        # An asset that is new or renamed has no numbers, and would take any release that is kept.
+        """The order's assets that have had no order of its kind with as high a number."""
+        # A new or renamed asset has no numbers, and would take a release that was rolled back.
         void = self._ledger.records.rolled_back.get(order.release.sha256, 0) if order.release else 0
         return [
             asset
@@ -69,7 +74,8 @@ class Addressee:
         return bool(order.devices) and self._device not in order.devices
 
     def _named_assets(self, order: Order) -> list[str]:
-        return [asset for asset in self._deployment.slots if asset in (order.assets or [asset])]
+        named = set(order.assets)
+        return [asset for asset in self._deployment.slots if not named or asset in named]
 
 
 def _replayed(order: Order) -> OrderRefusedError:

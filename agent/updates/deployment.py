@@ -1,5 +1,6 @@
 """Which model serves each asset: switching, probation, shadows and going back."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from weakref import WeakValueDictionary
@@ -8,7 +9,7 @@ from pydantic import NonNegativeFloat, NonNegativeInt
 
 from agent.features.window import Features
 from agent.messages.base import Name
-from agent.messages.device import Deployed, Shadow
+from agent.messages.device import Deployed, Shadow, StepName
 from agent.models.bundle import Bundle, read_bundle
 from agent.models.model import Model, SignalKind
 from agent.models.prediction import Prediction
@@ -25,8 +26,6 @@ CONFIGURED = "configured"
 MOST_CRASHES = 3
 
 _MODELS_KEPT = 5
-
-
 # A model must leave time for the features and other assets. One slow window may be a hiccup.
 _MOST_OF_REAL_TIME = 0.5
 _SLOW_WINDOWS = 3
@@ -96,6 +95,8 @@ class Deployment:
         self._by_path: dict[Path | None, ServedModel] = {}
         self._configured: dict[str, ServedModel] = {}
         self.slots: dict[str, Slot] = {}
+        self._ended_trials: dict[tuple[str, StepName, str | None], list[str]] = defaultdict(list)
+        """By order, step and reason, the assets that are yet to be saved and reported."""
         self.arrange(configured)
 
     def arrange(self, configured: dict[str, Path | None]) -> None:
@@ -111,14 +112,15 @@ class Deployment:
         records = self.ledger.records.assets.values()
         if added and any(record.history or record.shadow for record in records):
             self.ledger.save()
+        self.report_ended_trials()
 
     def model_for(self, asset: str, configured: Path | None) -> Model:
-        """Of an asset that may not run yet. Raises ModelRejectedError."""
+        """The model that serves the asset, or would once it runs. Raises ModelRejectedError."""
         slot = self.slots.get(asset)
         return (slot.active if slot else self._from_file(configured)).model
 
     def note_outcome(self, asset: str, features: Features, outcome: Outcome) -> None:
-        """Of the active model. One on probation is rolled back if it fails or is too slow."""
+        """Count a window of the active model. One on probation goes if it fails or is too slow."""
         slot, record, settings = self.slots[asset], self.ledger.of(asset), self._settings
         if outcome.prediction:
             slot.signal = SignalKind.of(features)
@@ -132,8 +134,7 @@ class Deployment:
             self._roll_back(asset, f"it cannot keep up: {outcome.spent_s:.2g} s for a window")
         elif trial.windows >= settings.probation_windows and trial.signal_s >= settings.probation_s:
             record.on_probation, slot.probation = False, None
-            self.ledger.save()
-            self.reporter.step(record.history[-1].order, "confirmed", assets=[asset])
+            self._ended_trials[record.history[-1].order, "confirmed", None].append(asset)
 
     def note_shadow_outcome(
         self, asset: str, features: Features, outcome: Outcome, active: Prediction
@@ -186,23 +187,37 @@ class Deployment:
         except ModelRejectedError as error:
             self._end_shadow(asset, str(error))
 
-    def note_clean_stop(self) -> None:
-        for record in self.ledger.records.assets.values():
-            record.unclean_starts = 0
-        if any(slot.probation or slot.shadow for slot in self.slots.values()):
+    def report_ended_trials(self) -> None:
+        """A release's trials end on all its assets at once, so one write serves them all.
+
+        They end even if that write fails. After a restart, the model is then tried again.
+        """
+        if self._ended_trials:
             self.ledger.save()
+        for (order, step, reason), assets in self._ended_trials.items():
+            self.reporter.step(order, step, reason, assets=assets)
+        self._ended_trials.clear()
+
+    def note_clean_stop(self) -> None:
+        """It counts as a crash neither for a model on trial nor for one that was being loaded."""
+        records = self.ledger.records
+        for record in records.assets.values():
+            record.unclean_starts = 0
+        if records.attempts or any(slot.probation or slot.shadow for slot in self.slots.values()):
+            records.attempts = {}
+            self.ledger.save()
+        self.report_ended_trials()
 
     def summary(self, asset: str) -> Deployed:
         slot, shadow = self.slots[asset], None
         if slot.shadow and (trial := slot.shadowing):
             agreement = trial.agreeing_windows / trial.windows if trial.windows else None
             shadow = Shadow(model=slot.shadow.model.id, windows=trial.windows, agreement=agreement)
+        models = [CONFIGURED, *(pushed.model_id for pushed in self.ledger.of(asset).history)]
         return Deployed(
             model=slot.active.model.id,
             on_probation=slot.probation is not None,
-            earlier=[CONFIGURED, *(pushed.model_id for pushed in self.ledger.of(asset).history)][
-                :-1
-            ],
+            earlier=models[:-1],
             shadow=shadow,
         )
 
@@ -222,21 +237,18 @@ class Deployment:
         self.apply(asset)
 
     def _roll_back(self, asset: str, reason: str) -> None:
-        """Goes ahead even if it cannot be saved; after a restart the model would fail again."""
         record = self.ledger.of(asset)
         failed, record.on_probation = record.history.pop(), False
         self.ledger.note_rolled_back(asset, [failed])
-        self.ledger.save()
-        self.reporter.step(failed.order, "rolled_back", reason, assets=[asset])
+        self._ended_trials[failed.order, "rolled_back", reason].append(asset)
         self.apply(asset)
 
     def _end_shadow(self, asset: str, reason: str) -> None:
         record, slot = self.ledger.of(asset), self.slots[asset]
         if record.shadow:
-            self.reporter.step(record.shadow.order, "rolled_back", reason, assets=[asset])
+            self._ended_trials[record.shadow.order, "rolled_back", reason].append(asset)
         self.ledger.note_rolled_back(asset, [record.shadow])
         record.shadow = slot.shadow = slot.shadowing = None
-        self.ledger.save()
 
     def _kept_after(self, asset: str, to_model: str | None) -> int:
         """How much of the history stays. With a shadow running, going back only ends that."""

@@ -32,6 +32,7 @@ class AssetRecord(BaseModel):
     on_probation: bool = False
     unclean_starts: int = 0
     numbers: dict[str, int] = Field(default_factory=dict)
+    """By kind of order, the highest number that has been carried out."""
 
 
 class Records(BaseModel):

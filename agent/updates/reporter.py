@@ -15,6 +15,7 @@ _PROGRESS_EVERY_S = 10.0
 # These keep a report well under the 64 kB that a broker must take.
 _CHANGES_LISTED = 100
 _LONGEST_CHANGE = 240
+_LONGEST_REASON = 500
 
 
 class Reporter:
@@ -43,17 +44,21 @@ class Reporter:
             more = len(changes) - _CHANGES_LISTED
             details["changes"] = [change[:_LONGEST_CHANGE] for change in changes[:_CHANGES_LISTED]]
             details["changes"] += [f"and {more} more, which the device will log"] * (more > 0)
-            # For the same reason, the summary has the changes of only one order.
+            # To stay small, the summary keeps the changes of only one order.
             brief = {"changes": None}
             self._orders = {key: one.model_copy(update=brief) for key, one in self._orders.items()}
-        progress = LatestStep(step=step, reason=reason and reason[:500], **details)
+        progress = LatestStep(step=step, reason=reason and reason[:_LONGEST_REASON], **details)
         self._outbox.send(
             Step(
                 time=time.time(), device=self._device, id=new_id(), order=order_id, **vars(progress)
             )
         )
+        earlier = self._orders.get(order_id)
         # A replay is refused, but that does not undo what the order did the first time.
-        if not (step == "refused" and order_id in self._orders and self._orders[order_id].done):
+        is_replay = step == "refused" and earlier and earlier.done
+        # A roll-out has to see that one asset went back, even if the others keep the model.
+        hides_failure = step == "confirmed" and earlier and earlier.failed
+        if not (is_replay or hides_failure):
             self._orders.pop(order_id, None)
             self._orders = dict([*self._orders.items(), (order_id, progress)][-_ORDERS_REMEMBERED:])
         self._summary_at = 0.0

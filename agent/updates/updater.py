@@ -41,6 +41,7 @@ _REFUSALS_A_MINUTE = 30
 _LONGEST_CHECK_S = 1800.0
 # Brokers limit a connection's subscriptions, AWS IoT Core to 50, so topics take turns.
 _TOPICS_AT_ONCE = 8
+_DOWNLOADS_AT_ONCE = 3
 _TURN_S = 2.0
 
 
@@ -137,8 +138,8 @@ class Updater:
         for job in list(self._jobs.values()):
             with self._refusing(job):
                 self._advance(job)
-        pieces = (islice(job.download.missing, _TOPICS_AT_ONCE) for job in self._jobs.values())
-        self._link.also_subscribe(set(self._copies_to_ask_for()).union(*pieces))
+        self._link.also_subscribe({*self._copies_to_ask_for(), *self._pieces_to_ask_for()})
+        self._deployment.report_ended_trials()
         if self._reporter.summary_is_due:
             assets = {asset: self._deployment.summary(asset) for asset in self._deployment.slots}
             self._reporter.summarise(assets, self._config.config_ids, self._addressee.last_number)
@@ -154,11 +155,18 @@ class Updater:
                 self._take_order(incoming._replace(retained=True))
 
     def _copies_to_ask_for(self) -> list[str]:
-        """After each connection, all of them in turn. The last few stay."""
+        """After each connection, every copy has its turn. The last few then stay subscribed."""
         if self._turns_since[0] != self._link.connections or not self._link.ready.is_set():
             self._turns_since = self._link.connections, time.monotonic()
         turn = int((time.monotonic() - self._turns_since[1]) / _TURN_S)
         return self._copy_topics[: (turn + 1) * _TOPICS_AT_ONCE][-_TOPICS_AT_ONCE:]
+
+    def _pieces_to_ask_for(self) -> list[str]:
+        """Downloads take turns, so that one whose pieces never come holds up no other."""
+        waiting = deque(job.download.missing for job in self._jobs.values() if job.download.missing)
+        waiting.rotate(-_DOWNLOADS_AT_ONCE * int(time.monotonic() / _TURN_S))
+        chosen = islice(waiting, _DOWNLOADS_AT_ONCE)
+        return [topic for missing in chosen for topic in islice(missing, _TOPICS_AT_ONCE)]
 
     def _take_order(self, incoming: Incoming) -> None:
         identifier = order_id(incoming.payload)
@@ -179,14 +187,12 @@ class Updater:
                 self._carry_out(identifier, order, self._addressee.assets_for(order))
         except (GearwatchError, OSError) as error:
             # Anyone who can publish can cause a refusal, and must not fill the outbox with them.
-            if (
-                time.monotonic() - self._refused_at[0] > 60
-                or len(self._refused_at) < _REFUSALS_A_MINUTE
-            ):
+            if time.monotonic() - self._refused_at[0] > 60:
                 self._refused_at.append(time.monotonic())
                 self._reporter.step(identifier, "refused", str(error))
 
     def _use_up(self, order: Order, assets: list[str]) -> None:
+        """Remember the order's number, so that neither it nor an older one is taken again."""
         for asset in assets:
             self._ledger.of(asset).numbers[order.sequence] = order.number
 
@@ -224,9 +230,8 @@ class Updater:
     def _begin_download(self, identifier: str, order: Order) -> None:
         release, topic = order.release, order.topic
         assert release is not None
-        if release.size > MAX_BUNDLE_BYTES or len(release.pieces) != -(
-            -release.size // PIECE_BYTES
-        ):
+        is_too_large = release.size > MAX_BUNDLE_BYTES
+        if is_too_large or len(release.pieces) != math.ceil(release.size / PIECE_BYTES):
             raise OrderRefusedError(
                 f"the bundle is over {MAX_BUNDLE_BYTES >> 20} MiB, or cut wrongly"
             )
@@ -235,12 +240,9 @@ class Updater:
                 raise OrderRefusedError(f"number {order.number} is older than the one under way")
             self._end(earlier)
             self._reporter.step(earlier.id, "refused", "a newer order has replaced it")
-        self._jobs[topic] = _Job(
-            identifier, order, Download(release, topic, self._ledger.downloads)
-        )
-        self._reporter.step(
-            identifier, "downloading", pieces=len(self._jobs[topic].download.missing)
-        )
+        download = Download(release, topic, self._ledger.downloads)
+        self._jobs[topic] = _Job(identifier, order, download)
+        self._reporter.step(identifier, "downloading", pieces=len(download.missing))
 
     @contextmanager
     def _refusing(self, job: _Job) -> Iterator[None]:

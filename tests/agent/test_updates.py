@@ -4,15 +4,22 @@ import random
 import zipfile
 from contextlib import contextmanager
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
+from agent.delivery.connection import Incoming
 from agent.messages.orders import PIECE_BYTES, SIGNING_CONTEXT, Order, order_id
+from agent.models.bundle import parse_bundle
 from agent.models.model import Model
+from agent.models.served_model import Outcome, ServedModel
+from agent.runtimes.selection import Accelerators
+from agent.state_folder import StateFolder
 from agent.updates import deployment, updater
+from agent.updates.reporter import Reporter
 from export.rollout.signing import cut_release, generate_keys, load_private_key, sign
-from tests.fleet import Device, Running, renamed_bundle
+from tests.fleet import Device, Running, renamed_bundle, window
 from tests.processes import FlakyLink, wait_for
 
 TOPIC = "gearwatch-orders/device/line3/release-all"
@@ -27,8 +34,10 @@ def zip_bomb():
 
 
 @pytest.fixture
-def plant(tmp_path, broker, subscriber):
+def plant(tmp_path, broker, subscriber, monkeypatch):
     """Sends orders with plain paho, so that it can also send what gearwatch never would."""
+    # Unless a test asks for it, no probation ends because the machine is slow.
+    monkeypatch.setattr(deployment, "_MOST_OF_REAL_TIME", 1e9)
     pairs = [generate_keys(tmp_path / name) for name in ("old", "plant", "stranger")]
     keys = {private.stem: load_private_key(private) for private, _ in pairs}
 
@@ -42,6 +51,7 @@ def plant(tmp_path, broker, subscriber):
         return order_id(signed)
 
     def device(url=broker.url, **settings):
+        settings = {"probation_s": 1e9} | settings
         return Device("line3", url, tmp_path, [public for _, public in pairs[:2]], **settings)
 
     @contextmanager
@@ -168,10 +178,12 @@ def test_three_crashes_on_probation_roll_back_but_clean_stops_do_not(plant):
 def test_a_model_that_ends_the_agent_while_loading_is_given_up(plant, monkeypatch, subscriber):
     monkeypatch.setattr(updater, "_check", lambda *_: None)
     order = plant.send()
-    for _ in range(3):
+    for is_clean in (False, True, False, False, False):
         subscriber.messages.clear()
-        with plant.running():
+        with plant.running() as device:
             plant.expect(order, "checking")
+            if is_clean:
+                device.deployment.note_clean_stop()
     with plant.running():
         assert "3 times" in plant.expect(order, "refused")["reason"]
 
@@ -202,7 +214,8 @@ def test_an_action_from_a_later_release_is_refused_and_mutes_nothing(plant, subs
 def test_a_model_that_was_rolled_back_does_not_return_for_a_new_asset(
     plant, subscriber, tmp_path, monkeypatch, by_itself
 ):
-    monkeypatch.setattr(deployment, "_MOST_OF_REAL_TIME", 0 if by_itself else 1e9)
+    if by_itself:
+        monkeypatch.setattr(deployment, "_MOST_OF_REAL_TIME", 0)
     with plant.running() as device:
         plant.expect(plant.send(), "rolled_back" if by_itself else "active")
         if not by_itself:
@@ -216,3 +229,53 @@ def test_a_model_that_was_rolled_back_does_not_return_for_a_new_asset(
         plant.expect(plant.send(number=12), "active")
     steps = [payload["step"] for payload in subscriber.payloads("/step")]
     assert (steps.count("downloading"), steps.count("refused")) == (2, 0)
+
+
+@pytest.fixture
+def line(tmp_path):
+    """A hundred assets with no broker."""
+    folder, outbox, names = StateFolder(tmp_path), Mock(), [f"pump{n}" for n in range(100)]
+    private, public = generate_keys(tmp_path / "plant")
+    settings = deployment.UpdateSettings(trusted_keys=[public], probation_s=0, probation_windows=1)
+    reporter, link = Reporter("line3", (), outbox), Mock(connections=1)
+    models = deployment.Deployment(
+        dict.fromkeys(names), settings, Accelerators({}), folder, reporter
+    )
+    orders = updater.Updater(
+        "line3", settings, models, link, dict.fromkeys(names), Mock(config_ids={})
+    )
+    parts = {"folder": folder, "outbox": outbox, "link": link, "models": models, "orders": orders}
+    yield SimpleNamespace(key=load_private_key(private), names=names, **parts)
+    folder.close()
+
+
+def test_trials_that_end_together_cost_one_write_and_a_rollback_stays_in_view(line):
+    served = ServedModel(Model(parse_bundle(NEW, "new")), Accelerators({}))
+    line.models.install(served, line.names, "order", shadow=False)
+    line.folder.save, (prediction,) = Mock(), served.predict([window()])
+    for name in line.names:
+        line.models.apply(name)
+        outcome = Outcome(served, None if name == "pump0" else prediction, "it fails")
+        line.models.note_outcome(name, window(), outcome)
+    line.orders.work()
+    *steps, summary = (call.args[0] for call in line.outbox.send.call_args_list)
+    assert [(s.step, len(s.assets)) for s in steps] == [("rolled_back", 1), ("confirmed", 99)]
+    assert (line.folder.save.call_count, summary.orders["order"].step) == (1, "rolled_back")
+
+
+def test_many_downloads_take_turns_within_a_brokers_limit_on_subscriptions(line, monkeypatch):
+    clock, asked = Mock(), set()
+    monkeypatch.setattr(updater, "time", clock)
+    release = cut_release(bytes(8 * PIECE_BYTES))[0]
+    for name in line.names[:10]:
+        order = Order(
+            action="activate", number=1, devices=["line3"], assets=[name], release=release
+        )
+        line.orders.receive(Incoming(order.topic, sign(order, line.key), True))
+    for now_s in range(0, 8, 2):
+        clock.monotonic.return_value = now_s
+        line.orders.work()
+        (topics,) = line.link.also_subscribe.call_args.args
+        assert len(topics) <= 32
+        asked |= {topic for topic in topics if "/release-" in topic}
+    assert len(asked) == 10 * 8
