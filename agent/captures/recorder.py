@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from pydantic import Field, PositiveFloat
+from pydantic import Field, PositiveFloat, field_validator
 
 from agent.captures.machine import fault_frequencies, machine_of
 from agent.messages.asset import MAX_CAPTURE_BYTES, NOT_RUNNING_STATES, CaptureCause, Verdict
@@ -19,8 +19,15 @@ class CaptureSettings(Settings):
     before_s: float = Field(default=3.0, ge=0, le=60)
     after_s: float = Field(default=2.0, ge=0, le=60)
     store_mb: PositiveFloat = 200.0
-    routine_every_s: float | None = Field(default=86_400.0, ge=60)
-    """A running asset is captured after this long without a capture. None means never."""
+    routine_every_s: float = 86_400.0
+    """A running asset is captured after this long without a capture. 0 means never."""
+
+    @field_validator("routine_every_s")
+    @classmethod
+    def _require_a_minute(cls, every_s: float) -> float:
+        if every_s != 0 and every_s < 60:
+            raise ValueError(f"expected at least 60, or 0 for never, not {every_s:g}")
+        return every_s
 
 
 @dataclass
@@ -102,7 +109,10 @@ class AssetCaptures:
         self._running_s = self._routine_due_in_s = 0.0
 
     def note(self, verdict: Verdict, load_pct: float | None) -> None:
-        """A warning that is back after a stop or a lost signal is not new."""
+        """Begin a capture if a warning or alarm is new, or if a routine one is due.
+
+        A warning that is back after a stop or a lost signal is not new.
+        """
         # The stream's clock starts anew with its source, but it never jumps ahead.
         step_s = max(0.0, self.recorder.stream_s - self._seen_to_s)
         self._seen_to_s = self.recorder.stream_s
@@ -127,7 +137,7 @@ class AssetCaptures:
         """Returns the capture's id."""
         asset = self._asset
         if verdict.state not in NOT_RUNNING_STATES:  # else it is nothing to compare with
-            self._routine_due_in_s = self._routine_every_s or 0.0
+            self._routine_due_in_s = self._routine_every_s
         cause = CaptureCause(
             id=new_id(),
             order=order_id,

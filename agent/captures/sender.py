@@ -28,7 +28,7 @@ class CaptureSender:
 
     def keep_and_send(self, asset: str, capture: CapturedWindows) -> None:
         """It is sent even if the disk has no room for it."""
-        # Most agents go for months without a capture, and need not hold libsndfile meanwhile.
+        # An agent that takes no capture need not hold libsndfile in memory.
         from firmware_bridge.recordings.formats.audio import wav_writer
 
         samples, last = capture.samples(), capture.windows[-1]
@@ -66,11 +66,9 @@ class CaptureSender:
         self.problem = str(error)
 
     def send_again(self, identifier: str, order_id: str) -> None:
-        """Raises InputError or OrderRefusedError."""
-        capture, wav = (
-            self._store.capture(identifier),
-            self._store.wav_path(identifier).read_bytes(),
-        )
+        """Raises InputError, OrderRefusedError or OSError."""
+        capture = self._store.capture(identifier)
+        wav = self._store.wav_path(identifier).read_bytes()
         if hashlib.sha256(wav).hexdigest() != capture.sha256:
             raise OrderRefusedError(f"capture {identifier} has changed on the disk")
         self._send(capture.model_copy(update={"device": self._device, "order": order_id}), wav)

@@ -1,5 +1,6 @@
 """A folder of captures that keeps within a size. The agent and the dashboard each have one."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -70,13 +71,26 @@ class CaptureStore:
     def _next_to_go(self) -> str:
         """Routine captures come for ever, so they push out others only up to half of the room.
 
-        Each asset's latest sound one goes last, since it is what a fault is compared with.
+        Each asset's latest sound one goes last, since it is what a fault is compared with. But
+        where there are so many assets that these fill half of the room, they do not outlast alarms.
         """
         kinds = self._kinds = {one: self._kinds.get(one) or self._kind(one) for one in self._files}
-        spared = set({kind.owner: one for one, kind in kinds.items() if kind.is_sound}.values())
-        routine_bytes = sum(self._files[one][1] for one, kind in kinds.items() if kind.is_routine)
-        has_its_half = routine_bytes >= self._limit_bytes / 2
-        return min(kinds, key=lambda one: (one in spared, kinds[one].is_routine != has_its_half))
+        latest = set({kind.owner: one for one, kind in kinds.items() if kind.is_sound}.values())
+        routine_goes_first = self._fill_half(one for one in kinds if kinds[one].is_routine)
+        spares_latest = not self._fill_half(latest)
+
+        def worth(one: str) -> tuple[bool, ...]:
+            is_latest = one in latest
+            return (
+                is_latest and spares_latest,
+                kinds[one].is_routine != routine_goes_first,
+                is_latest,
+            )
+
+        return min(kinds, key=worth)  # of equal ones, the oldest
+
+    def _fill_half(self, identifiers: Iterable[str]) -> bool:
+        return sum(self._files[one][1] for one in identifiers) >= self._limit_bytes / 2
 
     def _kind(self, identifier: str) -> _Kind:
         try:

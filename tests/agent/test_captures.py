@@ -63,14 +63,24 @@ def test_routine_captures_push_out_neither_an_alarm_nor_the_last_sound_one(tmp_p
     assert list(map(int, store.ids)) == [2, 3, 20, 21, 22, 23]
 
 
-def test_a_running_asset_is_captured_once_it_has_settled_and_then_each_day():
-    captures = AssetCaptures(Machine().asset, CaptureSettings(after_s=0))
+def test_the_sound_captures_of_many_assets_push_out_no_alarm(tmp_path):
+    store = CaptureStore(tmp_path, limit_mb=0.65)
+    for number in range(20):
+        kind = {"state": "alarm"} if number == 8 else {"state": "healthy", "routine": True}
+        capture = capture_at(number, **kind).model_copy(update={"asset": f"pump{number}"})
+        store.add(capture, bytes(100_000))
+    assert list(map(int, store.ids)) == [8, 15, 16, 17, 18, 19]
+
+
+@pytest.mark.parametrize(("every_s", "minutes"), [(86_400, [2, 1442, 3001]), (0, [])])
+def test_a_running_asset_is_captured_once_it_has_settled_and_then_each_day(every_s, minutes):
+    captures = AssetCaptures(Machine().asset, CaptureSettings(after_s=0, routine_every_s=every_s))
     for minute in range(3 * 1440):
         is_stopped = 2800 <= minute < 3000
         captures.recorder.see(Block(np.zeros((1, 60), np.float32), 1, 60 * minute), 0)
         captures.note(Verdict(state="stopped" if is_stopped else "healthy"), None)
     taken = captures.recorder.finished
-    assert [one.windows[-1].start_s / 60 for one in taken] == [2, 1442, 3001]
+    assert [one.windows[-1].start_s / 60 for one in taken] == minutes
     assert all(one.cause.routine for one in taken)
 
 
@@ -90,7 +100,8 @@ def test_a_warning_is_captured_once_and_can_be_fetched_again(
         "loop": True,
     }
     assets = {"pump": MOTOR | {"source": source, "limits": {"alarm_kurtosis": 99}}}
-    agent = AgentProcess(tmp_path, broker.url, assets, updates={"trusted_keys": ["plant.pub"]})
+    settings = {"updates": {"trusted_keys": ["plant.pub"]}, "captures": {"routine_every_s": 0}}
+    agent = AgentProcess(tmp_path, broker.url, assets, **settings)
     target = ("--broker", broker.url, "--key", key, "--device", "line3")
     with agent:
         event, capture = subscriber.expect("/event", state="warning"), subscriber.expect("/capture")
@@ -105,6 +116,7 @@ def test_a_warning_is_captured_once_and_can_be_fetched_again(
             "/update",
             lambda update: update["session"] != subscriber.payloads("/update")[0]["session"],
         )
+        wait_for(lambda: subscriber.payloads("/status")[-1]["online"])
         assert (
             gearwatch("capture", *target, "--id", capture["id"], "-o", tmp_path / "old.wav").code
             == 0
