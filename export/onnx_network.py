@@ -14,6 +14,7 @@ from firmware_bridge.errors import ModelRejectedError
 from firmware_bridge.samples import Floats
 
 _ROWS_COMPARED = 512
+# A bundle keeps about this many input values with their answers, in 2 to 32 rows.
 _KNOWN_ANSWER_VALUES = 8192
 
 OPSET = 17

@@ -33,8 +33,9 @@ class _File(AgentConfig):
 
 
 def read_config(path: Path, device: str | None, named: list[str]) -> tuple[SentConfig, list[str]]:
-    """Also the assets to set or remove, where none means all. Raises InputError.
+    """The config, and the names of the assets to set or remove. Raises InputError.
 
+    An empty list of names stands for all of a device's assets.
     For a group, `device` is None. Its members differ in all but the assets that the file lists.
     """
     file = load_settings(_File, path)
@@ -43,7 +44,8 @@ def read_config(path: Path, device: str | None, named: list[str]) -> tuple[SentC
             f"{path} is the config of {file.device}, not of {device}; to send it all the same, "
             "remove its line 'device'"
         )
-    assets = {n: sent_form(asset) for n, asset in file.assets.items() if n in (named or [n])}
+    chosen = set(named or file.assets)
+    assets = {n: sent_form(asset) for n, asset in file.assets.items() if n in chosen}
     fixed = device_wiring(file) if device else {}
     fixed.pop("device", None)
     scope = named or ([] if device else list(assets))

@@ -16,6 +16,7 @@ from firmware_bridge.errors import InputError, OrderRefusedError
 
 _RETAINED_QUIET_S = 0.3
 _ROLL_CALL_S = 3.0
+# No other sender's clock is more than a year ahead.
 _CLOCK_SKEW_MS = 365 * 86_400_000
 
 
@@ -45,13 +46,16 @@ class Fleet:
         for device in devices:
             self._heard_at.pop(device, None)
             self._ask_for_reports(Inbox.of(None, device))
-        # An agent that reports no uptime does not know the question either.
+        # An older agent reports no uptime and sends no report on request, so it is not awaited.
         asked = {device for device in devices if self.reports[device].uptime_s is not None}
         self.wait(lambda: asked <= self._heard_at.keys(), timeout_s)
         return [device for device in devices if device in self._heard_at or device not in asked]
 
     def uptime_at(self, device: str, moment: float) -> float | None:
-        """At a monotonic time here. The report took time to come, so the truth is no less."""
+        """The device's uptime at a `time.monotonic()` of this machine.
+
+        The report took time to come, so the true uptime is never less.
+        """
         uptime_s = self.reports[device].uptime_s
         return None if uptime_s is None else uptime_s + moment - self._heard_at[device]
 

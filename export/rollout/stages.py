@@ -68,7 +68,7 @@ def roll_out(fleet: Fleet, push: Push, group: str, stages: list[str], soak_s: fl
                 f"stopped at {size} of {len(online)} devices: {error}"
             ) from error
         _log.info("%d of %d devices run it", size, len(online))
-    return [device for device in members if device not in online]
+    return sorted({*members} - {*online})
 
 
 def command(fleet: Fleet, devices: list[str], timeout_s: float, **fields: object) -> dict[str, str]:
@@ -166,5 +166,6 @@ def _require_no_failure(fleet: Fleet, sent: dict[str, str]) -> None:
 
 
 def some(devices: list[str]) -> str:
+    """The first few names, and how many more there are."""
     more = len(devices) - _DEVICES_NAMED
     return ", ".join(devices[:_DEVICES_NAMED]) + (f" and {more} more" if more > 0 else "")
