@@ -2,10 +2,11 @@
 
 import os
 import select
+import signal
 import subprocess
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from threading import Event, Thread
 
@@ -17,6 +18,7 @@ KERNEL_BUFFER_BYTES = 2**15
 
 _POLL_MS = 200
 _READ_BYTES = 2**18
+_TRICKLE_BYTES = 2048
 _GATHER_S = 0.005
 _LAST_WORDS_BYTES = 500
 
@@ -47,7 +49,7 @@ def read_chunks(
             raise SourceError(f"{origin} has closed")
         yield chunk
         deadline = time.monotonic() + silence_s
-        if len(chunk) < 2048:
+        if len(chunk) < _TRICKLE_BYTES:
             time.sleep(_GATHER_S)  # a trickle read byte by byte would cost a core
 
 
@@ -80,7 +82,12 @@ def program_output(command: Sequence[str], folder: Path | None = None) -> Iterat
     complaints = _Tail(read_end)
     try:
         process = subprocess.Popen(
-            command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=write_end, cwd=folder
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=write_end,
+            cwd=folder,
+            start_new_session=True,
         )
     except OSError as error:
         raise SourceError(f"cannot run {command[0]}: {error.strerror}") from error
@@ -93,7 +100,9 @@ def program_output(command: Sequence[str], folder: Path | None = None) -> Iterat
         except SourceError as error:
             raise SourceError(": ".join([str(error), *complaints.last_lines()[-1:]])) from error
         finally:
-            process.kill()
+            # The whole group goes, or each restart of a hung script would leave its tools behind.
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
 
 
 class _Tail:

@@ -30,6 +30,7 @@ class GapFiller:
         self._recent: deque[Block] = deque()
         """The end of the stream since its last open gap."""
         self._overdrawn_samples = 0.0
+        """How many more samples have been filled lately than `_MOST_FILLED_SHARE` allows."""
         self._predictors: list[Doubles] = []
         self._fitted_at = 0
 
@@ -46,6 +47,7 @@ class GapFiller:
         return filled + self._finish(run)
 
     def _bridges(self, before: Block, block: Block) -> bool:
+        """Whether the two can be joined. A gap between them is charged to the allowance."""
         lost, rate_hz = block.lost_samples, block.sample_rate_hz
         earned = _MOST_FILLED_SHARE * (block.samples.shape[1] + lost)
         self._overdrawn_samples = max(0.0, self._overdrawn_samples - earned)
@@ -93,7 +95,7 @@ class GapFiller:
     def _estimate(self, signal: Doubles, is_missing: NDArray[np.bool_], end: int) -> None:
         """Overwrite the missing samples of (channels, samples), whose last is number `end`."""
         missing = np.flatnonzero(is_missing)
-        # A predictor that was fitted to little signal goes stale as soon.
+        # The less signal a predictor was fitted to, the sooner it is fitted again.
         stale = not self._predictors or end - self._fitted_at > min(missing[0] / 2, _RECENT_SAMPLES)
         if stale:
             self._predictors, self._fitted_at = [np.ones(1)] * len(signal), end

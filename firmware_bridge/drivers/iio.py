@@ -16,8 +16,6 @@ from firmware_bridge.samples import STANDARD_GRAVITY_M_S2, Floats
 _TIMESTAMP = "in_timestamp"
 _BUFFER_S = 2.0
 _WATERMARK_S = 0.02
-
-
 _TYPE = re.compile(
     r"(?P<endian>be|le):(?P<sign>[suf])(?P<bits>\d+)/(?P<storage>8|16|32|64)"
     r"(X(?P<repeat>\d+))?(>>(?P<shift>\d+))?",

@@ -16,6 +16,8 @@ _WORTH_CORRECTING = 0.002
 FASTEST_SENSOR = 5.0
 # A link that catches up after a stall keeps no pace as even as this.
 _STEADY_DOUBT = 0.02
+# Two measurements that are closer than this are taken for the same rate.
+_SAME_RATE = 0.02
 # Buffers on the way can hold a block back for this long.
 _DELIVERY_S = 5.0
 
@@ -60,7 +62,7 @@ class RateCheck:
     def __init__(self) -> None:
         self.correction = 1.0
         self.measured: float | None = None
-        # The quick one finds a misstated rate before three windows have made a finding of it.
+        # The quick meter finds a misstated rate before three windows can make a false fault of it.
         self._quick, self._exact = RateMeter(0.125, 4, 80), RateMeter(1.0, 10, 300)
 
     def restart(self) -> None:
@@ -83,13 +85,15 @@ class RateCheck:
             self._take(pace)
 
     def _take(self, pace: Pace) -> None:
-        """The figure is kept while it means the same, so that what is said of it stays the same."""
+        """A new figure replaces the old only if it differs, so that the report stays steady."""
         ratio, before = pace.ratio, self.measured
         if ratio > FASTEST_SENSOR:
             self.measured = before if before and before > FASTEST_SENSOR else ratio
         elif pace.doubt < _STEADY_DOUBT:
+            # A pace counts only if it is plausible at both ends of its doubt, or at neither.
             sides = {_is_plausible(ratio * (1 + side * pace.doubt)) for side in (-2, 2)}
-            is_same = before and sides == {_is_plausible(before)} and abs(ratio / before - 1) < 0.02
+            is_near = before and abs(ratio / before - 1) < _SAME_RATE
+            is_same = before and is_near and sides == {_is_plausible(before)}
             if len(sides) == 1 and not is_same:
                 self.measured = ratio
 
@@ -109,7 +113,7 @@ def roughly(rate_hz: float) -> str:
 
 
 def rate_problem(block: Block) -> RateProblem | None:
-    """Of a block that a `Timeline` has placed."""
+    """What is wrong with the stated rate of a block that a `Timeline` has placed."""
     rate_hz, true_hz = block.sample_rate_hz, block.measured_rate_hz
     if true_hz is None or _is_plausible(true_hz / rate_hz):
         return None

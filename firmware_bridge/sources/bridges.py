@@ -9,7 +9,7 @@ from typing import Literal
 from pydantic import Field, PositiveInt
 
 from firmware_bridge.drivers.byte_streams import KERNEL_BUFFER_BYTES, read_chunks
-from firmware_bridge.errors import SourceError
+from firmware_bridge.errors import InputError, SourceError
 from firmware_bridge.samples import Block
 from firmware_bridge.settings import LocalPath
 from firmware_bridge.sources.source import SensorSource
@@ -33,6 +33,8 @@ class TcpSource(SensorSource):
             connection = socket.create_connection((self.host, self.port), _CONNECT_S)
         except OSError as error:
             raise SourceError(f"cannot connect to {origin}: {error.strerror or error}") from error
+        except UnicodeError as error:  # a part of the name is empty or too long
+            raise InputError(f"'{self.host}' is no host name or address") from error
         with connection:
             yield from decode_blocks(read_chunks(connection.fileno(), stop, origin), origin)
 

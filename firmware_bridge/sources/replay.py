@@ -11,6 +11,8 @@ from firmware_bridge.recordings.recording import Excerpt, Recording, open_record
 from firmware_bridge.samples import Block
 from firmware_bridge.sources.source import PacedSource
 
+_log = logging.getLogger(__name__)
+
 
 class ReplaySource(PacedSource, Excerpt):
     type: Literal["replay"]
@@ -30,7 +32,7 @@ class ReplaySource(PacedSource, Excerpt):
 
     def _passes(self) -> Iterator[Block]:
         recording = self._opened()
-        logging.info("%s: %s", self.file, " ".join(recording.notes))
+        _log.info("%s: %s", self.file, " ".join(recording.notes))
         for number in count() if self.loop else range(1):
             # The end does not join the start, so a gap of one sample keeps windows off the seam.
             # As in any stream, it takes a trigger to cut strokes out.

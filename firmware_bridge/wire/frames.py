@@ -111,6 +111,21 @@ def _take_frame(buffer: bytes, start: int, frames: list[Frame]) -> int:
     return end
 
 
+class _Run(NamedTuple):
+    """Frames that follow on from one another."""
+
+    stream: Stream
+    position: int
+    lost: int
+    payloads: list[bytes]
+
+    def block(self) -> Block:
+        stream, raw = self.stream, b"".join(self.payloads)
+        samples = unpack_samples(raw, stream.kind, stream.channels, stream.scale)
+        rate_hz = stream.sample_rate_hz
+        return Block(samples, rate_hz, self.position, self.lost, scale=abs(stream.scale))
+
+
 class BlockDecoder:
     def __init__(self) -> None:
         self._frames = FrameDecoder()
@@ -120,7 +135,7 @@ class BlockDecoder:
 
     def feed(self, received: bytes) -> list[Block]:
         """Frames that follow on from one another come out as one block."""
-        runs: list[tuple[Frame, int, int, list[bytes]]] = []
+        runs: list[_Run] = []
         for frame in self._frames.feed(received):
             last, skipped = self._last, frame.first_sample - self._expected
             same_stream = last is not None and frame.stream == last.stream
@@ -129,33 +144,28 @@ class BlockDecoder:
             lost = max(0, skipped) if same_stream else 0
             self._position += max(1, lost) if broken else 0
             if broken or not runs:
-                runs.append((frame, self._position, lost, []))
-            runs[-1][3].append(frame.payload)
+                runs.append(_Run(frame.stream, self._position, lost, []))
+            runs[-1].payloads.append(frame.payload)
             samples = frame.samples
             self._last, self._expected = frame, frame.first_sample + samples
             self._position += samples
-        return [_block(*run) for run in runs]
-
-
-def _block(first: Frame, position: int, lost: int, payloads: list[bytes]) -> Block:
-    stream = first.stream
-    samples = unpack_samples(b"".join(payloads), stream.kind, stream.channels, stream.scale)
-    return Block(samples, stream.sample_rate_hz, position, lost, scale=abs(stream.scale))
+        return [run.block() for run in runs]
 
 
 def decode_blocks(chunks: Iterable[bytes], origin: str) -> Generator[Block, None, None]:
     """Raises SourceError if bytes keep coming but no frames do."""
-    decoder, filler, decoded_at = BlockDecoder(), GapFiller(), time.monotonic()
+    decoder, filler, give_up_at = BlockDecoder(), GapFiller(), math.inf
     for chunk in chunks:
-        blocks = filler.fill(decoder.feed(chunk))
-        if not blocks and time.monotonic() - decoded_at > _JUNK_PATIENCE_S:
+        if blocks := filler.fill(decoder.feed(chunk)):
+            yield from blocks
+            give_up_at = math.inf
+        elif give_up_at == math.inf:  # a slow start or a pause before these bytes is no junk
+            give_up_at = time.monotonic() + _JUNK_PATIENCE_S
+        elif time.monotonic() > give_up_at:
             raise SourceError(
                 f"{origin} sends no whole frames of protocol version {VERSION}; "
                 "check the baud rate and the bridge's firmware"
             )
-        if blocks:
-            yield from blocks
-            decoded_at = time.monotonic()
 
 
 def unpack_samples(raw: bytes, kind: SampleFormat, channels: int, scale: float) -> Floats:

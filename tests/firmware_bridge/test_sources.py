@@ -1,5 +1,6 @@
 """One contract for every source."""
 
+import os
 import sys
 import threading
 from contextlib import closing, contextmanager
@@ -8,12 +9,12 @@ import numpy as np
 import pytest
 from pydantic import TypeAdapter
 
-from firmware_bridge.errors import SourceError
+from firmware_bridge.errors import InputError, SourceError
 from firmware_bridge.sources.kinds import AnySource
 from gearwatch.sampling import take
 from tests import devices
 from tests.machines import RATE_HZ, Machine
-from tests.processes import free_port
+from tests.processes import free_port, wait_for
 
 COUNTS = devices.to_counts(Machine(channels=3).samples(1.28))
 
@@ -67,7 +68,7 @@ def test_stop_ends_the_stream(settings):
 @pytest.mark.parametrize(
     ("absent", "cause"),
     [
-        ({"type": "tcp", "host": "127.0.0.1", "port": free_port()}, "cannot connect"),
+        ({"type": "tcp", "host": "127.0.0.1", "port": free_port}, "cannot connect"),
         ({"type": "serial", "port": "absent"}, "cannot open"),
         ({"type": "iio", "device": "adxl355", "sysfs_dir": "absent"}, "0 IIO devices"),
         (devices.raw_settings(COUNTS) | {"path": "absent"}, "cannot open"),
@@ -80,6 +81,7 @@ def test_stop_ends_the_stream(settings):
     ],
 )
 def test_an_absent_device_is_an_error_worth_retrying(absent, cause):
+    absent = {key: value() if callable(value) else value for key, value in absent.items()}
     with pytest.raises(SourceError, match=cause):
         next(source_of(absent).blocks(threading.Event()))
 
@@ -107,3 +109,19 @@ def test_a_commands_complaints_are_not_kept_but_for_the_last():
     chatty = source_of(devices.raw_settings(COUNTS) | {"command": [sys.executable, "-c", script]})
     with pytest.raises(SourceError, match=r"closed: 0 MB kept$"):
         next(chatty.blocks(threading.Event()))
+
+
+def test_a_misshapen_host_name_is_bad_input():
+    with pytest.raises(InputError, match="no host name"):
+        next(source_of({"type": "tcp", "host": "127.0..1", "port": 1}).blocks(threading.Event()))
+
+
+def test_the_tools_that_a_command_has_started_end_with_it(tmp_path):
+    os.mkfifo(tmp_path / "alive")
+    command = ["sh", "-c", "(printf samples; exec sleep 120) 3>alive & wait"]
+    source = source_of(devices.raw_settings(COUNTS) | {"command": command, "folder": tmp_path})
+    with os.fdopen(os.open(tmp_path / "alive", os.O_RDONLY | os.O_NONBLOCK), "rb", 0) as alive:
+        with closing(source.blocks(threading.Event())) as blocks:
+            next(blocks)
+            assert alive.read() is None
+        wait_for(lambda: alive.read() == b"", "the tool to end")

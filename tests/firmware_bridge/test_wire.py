@@ -1,10 +1,13 @@
 import subprocess
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from firmware_bridge.errors import SourceError
+from firmware_bridge.wire import frames
 from firmware_bridge.wire.frames import MAGIC, BlockDecoder, FrameDecoder
 from tests.devices import G_PER_COUNT, encoded, frames_of
 
@@ -65,3 +68,17 @@ def test_the_c_encoder_speaks_every_format_and_reports_an_overrun(c_bridge, code
     assert (second.sample_rate_hz, second.first_sample, second.lost_samples) == (26_667, 200, 100)
     np.testing.assert_array_equal(first.samples, values[:, :100] / 2)
     np.testing.assert_array_equal(second.samples, values[:, 200:] / 2)
+
+
+def test_lasting_junk_is_an_error_but_a_slow_start_or_a_pause_is_not(monkeypatch):
+    clock = SimpleNamespace(now_s=0.0)
+    monkeypatch.setattr(frames, "time", SimpleNamespace(monotonic=lambda: clock.now_s))
+
+    def arriving(*chunks):
+        for clock.now_s, chunk in chunks:
+            yield chunk
+
+    halves = (10, WIRE[0][:50]), (10, WIRE[0][50:]), (12.5, WIRE[1][:50]), (12.5, WIRE[1][50:])
+    assert len(list(frames.decode_blocks(arriving(*halves), "it"))) == 2
+    with pytest.raises(SourceError, match="no whole frames"):
+        list(frames.decode_blocks(arriving(*((20 + n, b"junk") for n in range(4))), "it"))
