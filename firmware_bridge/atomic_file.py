@@ -3,7 +3,7 @@
 import os
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -12,9 +12,14 @@ from firmware_bridge.errors import InputError
 
 @contextmanager
 def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
-    """Yield a file that takes the place of `path` once the block ends without an error."""
-    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.part")
+    """Yield a file that takes the place of `path` once the block ends without an error.
+
+    Raises InputError.
+    """
+    draft = path.parent / f".{path.name}.{secrets.token_hex(4)}.part"
     try:
+        if path.exists() and not path.is_file():  # a rename would replace even /dev/null
+            raise InputError(f"cannot write {path}: it is a folder, pipe or device; name a file")
         with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
             yield file
             file.flush()
@@ -22,9 +27,9 @@ def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
         draft.replace(path)
         _sync_folder(path.parent)
     except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from error
+        raise InputError(f"cannot write {path}: {error.strerror or error}") from error
     finally:
-        if draft.exists():
+        with suppress(OSError):
             draft.unlink()
 
 

@@ -59,7 +59,10 @@ def as_words(given: Any) -> Any:
 
 def beside_settings_file(path: Path, info: ValidationInfo) -> Path:
     folder: Path = info.context["folder"] if info.context else Path()
-    return folder / path.expanduser()
+    try:
+        return folder / path.expanduser()
+    except RuntimeError:  # a name such as ~run1.wav is no user's home
+        return folder / path
 
 
 LocalPath = Annotated[Path, AfterValidator(beside_settings_file)]
@@ -82,8 +85,16 @@ def parse_settings(
 
 
 def load_settings(kind: type[SettingsT], path: Path) -> SettingsT:
+    """Raises InputError, as the two steps below do."""
+    return parse_settings_text(kind, read_settings_text(path), path)
+
+
+def read_settings_text(path: Path) -> str:
     # Text copied from a web page or a mail has no-break spaces.
-    text = read_text_file(path, _LIMIT_MB).replace("\xa0", " ")
+    return read_text_file(path, _LIMIT_MB).replace("\xa0", " ")
+
+
+def parse_settings_text(kind: type[SettingsT], text: str, path: Path) -> SettingsT:
     try:
         given = parse_yaml(text)
     except ValueError as error:

@@ -77,3 +77,5 @@ def parse_yaml(text: str) -> object:
     except (yaml.YAMLError, RecursionError) as error:
         cause = str(error).replace('in "<unicode string>", ', "at ")
         raise ValueError(" ".join(cause.split())) from error
+    except (LookupError, AttributeError, TypeError) as error:  # as PyYAML does for `!!bool 7`
+        raise ValueError("a value does not fit the !! tag before it; remove the tag") from error

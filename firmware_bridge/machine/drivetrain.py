@@ -2,6 +2,7 @@
 
 import math
 import re
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,7 +17,13 @@ from pydantic import (
 
 from firmware_bridge.errors import InputError
 from firmware_bridge.machine.bearings import Bearing, designation
-from firmware_bridge.settings import LocalPath, Settings, beside_settings_file, load_settings
+from firmware_bridge.settings import (
+    LocalPath,
+    Settings,
+    beside_settings_file,
+    parse_settings_text,
+    read_settings_text,
+)
 
 
 def _split_teeth(given: Any) -> Any:
@@ -81,6 +88,13 @@ class _Catalogue(Settings):
     bearings: dict[str, Bearing]
 
 
+@lru_cache(maxsize=4)
+def _own_bearings(text: str, path: Path) -> dict[str, Bearing]:
+    """Every asset or row may name the same catalogue, which is parsed only when it has changed."""
+    bearings = parse_settings_text(_Catalogue, text, path).bearings
+    return {designation(name): bearing for name, bearing in bearings.items()}
+
+
 class Geometry(Settings):
     """A `drivetrain`, or `bearing` and `teeth` as short forms of a simple one."""
 
@@ -97,11 +111,11 @@ class Geometry(Settings):
     def _look_up_own_bearings(cls, given: Any, info: ValidationInfo) -> Any:
         if not (isinstance(given, dict) and isinstance(given.get("catalogue"), str | Path)):
             return given
+        path = beside_settings_file(Path(given["catalogue"]), info)
         try:
-            own = load_settings(_Catalogue, beside_settings_file(Path(given["catalogue"]), info))
+            return _with_bearings(given, _own_bearings(read_settings_text(path), path))
         except InputError as error:
             raise ValueError(str(error)) from error
-        return _with_bearings(given, {designation(k): v for k, v in own.bearings.items()})
 
     @model_validator(mode="after")
     def _require_connected_shafts(self) -> "Geometry":

@@ -1,9 +1,12 @@
+import os
+from pathlib import Path
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from agent.live.config import AgentConfig
-from firmware_bridge.atomic_file import replacing
+from firmware_bridge.atomic_file import replacing, write_atomically
 from firmware_bridge.errors import InputError
 from firmware_bridge.settings import load_settings
 from firmware_bridge.text_files import read_text_file
@@ -65,7 +68,9 @@ def test_yaml_is_read_as_version_1_2(text, value):
 
 
 @pytest.mark.parametrize(
-    "text", ["{1: a, 01: b}", "[" * 10**5, "!!python/name:os.system x"], ids=len
+    "text",
+    ["{1: a, 01: b}", "[" * 10**5, "!!python/name:os.system x", "!!bool 7", "!!timestamp x"],
+    ids=len,
 )
 def test_yaml_that_is_not_plain_data_is_refused(text):
     with pytest.raises(ValueError):
@@ -87,3 +92,17 @@ def test_a_failed_write_keeps_the_old_file_and_leaves_no_other(tmp_path):
         file.write(b"half")
         raise KeyboardInterrupt
     assert {p: p.read_bytes() for p in tmp_path.iterdir()} == {path: b"old"}
+
+
+def test_only_a_file_is_replaced(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    os.mkfifo("pipe")
+    for name in (".", "pipe", 300 * "a"):
+        with pytest.raises(InputError, match="cannot write"):
+            write_atomically(Path(name), b"new")
+    assert [path.is_fifo() for path in tmp_path.iterdir()] == [True]
+
+
+def test_a_files_name_may_start_with_a_tilde(tmp_path):
+    config = load(tmp_path, CONFIG.replace("105.npy", "~105.npy"))
+    assert config.assets["gearbox1"].source.file == tmp_path / "~105.npy"

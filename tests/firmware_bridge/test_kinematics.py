@@ -92,3 +92,13 @@ def test_a_planetary_stage_s_tone_is_the_nearest_multiple_of_its_planets_passing
     stage = {"shaft": "arm", "from": "in", "planetary": {"sun": 20, "planet": 31, "ring": 82}}
     (mesh,) = Kinematics.of(Geometry(drivetrain=[{"shaft": "in"}, stage])).meshes
     assert [mesh.tone_order(n) / mesh.order_out for n in (1, 2, 3)] == pytest.approx([81, 165, 246])
+
+
+def test_a_catalogue_that_many_assets_name_is_parsed_once_for_each_edit(tmp_path):
+    def bearing():
+        return Geometry(catalogue=tmp_path / "own.yaml", bearing="OWN").bearing
+
+    for bpfo in (3, 4):
+        (tmp_path / "own.yaml").write_text(f"bearings: {{OWN: {{bpfo: {bpfo}, bpfi: 5}}}}")
+        assert bearing().bpfo == bpfo
+        assert bearing() is bearing()
