@@ -5,7 +5,12 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from firmware_bridge.recordings.columns import HEAD_SAMPLES, MAX_CHANNELS, Channel
+from firmware_bridge.recordings.columns import (
+    HEAD_SAMPLES,
+    MAX_CHANNELS,
+    MIN_SIGNAL_SAMPLES,
+    Channel,
+)
 from firmware_bridge.recordings.units import G_PER, LETTERS, OTHER_QUANTITY, PROCESS, RAW
 
 _ACCELERATION_NAME = re.compile(
@@ -22,12 +27,22 @@ _SOURCE_NAME = re.compile(r"(channel|sensor|axis|device|node)([\s_]?(id|no|numbe
 _MOST_SOURCES = 32
 _CANDIDATES_LISTED = 24
 _SHORTEST_WINDOW = 32
+_FEWEST_ROWS_OF_A_RECORDING = 1024
+# Vibration is above zero, and below it, for at least this share of the time. A load is not.
+_SWING_SHARE = 0.2
+# Separate channels hardly correlate with the next column, but a signal's next sample does.
+_NEIGHBOUR_LIKENESS = 0.1
+# A magnitude misses the length of its axes by less than this share of its own spread.
+_MAGNITUDE_MISFIT = 0.2
 
 
 def choose(channels: dict[str, Channel], wanted: tuple[str, ...]) -> tuple[list[str], str]:
-    """Their names, and any doubt that they are vibration, which a stroke need not be."""
+    """The chosen channels' names, and why they may not be vibration, if there is a doubt.
+
+    A doubt is no error yet, since a stroke need not be vibration.
+    """
     if not channels:
-        raise ValueError("it holds no signal of at least 16 samples")
+        raise ValueError(f"it holds no signal of at least {MIN_SIGNAL_SAMPLES} samples")
     names = [name for word in wanted for name in _named(word, channels)] or _by_default(channels)
     if len(names) > MAX_CHANNELS:
         raise ValueError(f"it has {len(names)} channels, and the limit is {MAX_CHANNELS}")
@@ -43,7 +58,10 @@ def choose(channels: dict[str, Channel], wanted: tuple[str, ...]) -> tuple[list[
 
 
 def refuse_turns(columns: Iterable[tuple[str, list[str], bool]]) -> None:
-    """As in `time,sensor,value`. Each column is its title, first cells, and if they are numbers."""
+    """Refuse a file whose rows take turns between sensors, as in `time,sensor,value`.
+
+    Each column is given as its title, its first cells, and whether they are numbers.
+    """
     for title, cells, is_numeric in columns:
         kinds, changes = dict.fromkeys(cells), sum(map(str.__ne__, cells, cells[1:]))
         may_name = _SOURCE_NAME.fullmatch(title) or (not is_numeric and changes > len(cells) / 5)
@@ -62,7 +80,7 @@ def _is_acceleration(name: str, unit: str) -> bool:
 def _by_default(channels: dict[str, Channel]) -> list[str]:
     """What is plainly acceleration by its unit, else by its name, else all but process values."""
     heads = {name: one.values[:HEAD_SAMPLES].astype(np.float64) for name, one in channels.items()}
-    swinging = {name for name, v in heads.items() if min((v > 0).mean(), (v < 0).mean()) > 0.2}
+    swinging = {n for n, v in heads.items() if min((v > 0).mean(), (v < 0).mean()) > _SWING_SHARE}
     process = {n for n in channels if channels[n].unit in PROCESS or _PROCESS_NAME.fullmatch(n)}
     plain = [n for n, one in channels.items() if _is_acceleration(n, one.unit)]
     declared = [n for n in plain if channels[n].unit in G_PER and n not in process - swinging]
@@ -86,17 +104,20 @@ def _by_default(channels: dict[str, Channel]) -> list[str]:
 
 
 def _runs_along_rows(table: np.ndarray) -> bool:
-    """Samples of one signal are like their neighbours, and a recording is longer than this."""
+    """Whether time seems to run across the columns of the file, given as (columns, rows)."""
     centred = table - table.mean(axis=1, keepdims=True)
     likeness = max(abs(np.vdot(centred[lag:], centred[:-lag])) for lag in (1, 2))
-    return bool(table.shape[1] < 1024 or likeness > 0.1 * np.vdot(centred, centred))
+    is_short = table.shape[1] < _FEWEST_ROWS_OF_A_RECORDING
+    return bool(is_short or likeness > _NEIGHBOUR_LIKENESS * np.vdot(centred, centred))
 
 
 def _is_magnitude(table: np.ndarray, number: int) -> bool:
     """Phone apps add the length of the vector next to its three axes."""
     sides = table[max(0, number - 3) : number], table[number + 1 : number + 4]
     misfits = (np.linalg.norm(axes, axis=0) - table[number] for axes in sides if len(axes) == 3)
-    return any(np.abs(misfit).mean() < 0.2 * table[number].std() for misfit in misfits)
+    return any(
+        np.abs(misfit).mean() < _MAGNITUDE_MISFIT * table[number].std() for misfit in misfits
+    )
 
 
 def _named(word: str, channels: dict[str, Channel]) -> list[str]:

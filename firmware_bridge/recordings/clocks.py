@@ -22,6 +22,11 @@ _UNNAMED_STEP_RANGE_S = (2e-6, 2e-3)
 _LAST_DIGIT_SHARE = 1e-4
 _COARSEST_TICK_SHARE = 0.003
 _GAP_OVER_USUAL_TICK = 20
+_MOST_CLOCK_FIELDS = 7  # from the year down to a fraction of a second
+# A step of this many usual ones has lost a sample.
+_DOUBLE_STEP = 1.75
+_MOST_LOST_SHARE = 0.01
+_RATE_TOLERANCE = 0.01
 
 Timing = tuple[float | None, str]  # a channel's `sample_rate_hz` and `timing_doubt`
 
@@ -47,7 +52,7 @@ def without_clocks(columns: dict[str, Channel]) -> dict[str, Channel]:
 
 def _timed(channel: Channel, rate_hz: float | None, doubt: str) -> Channel:
     if declared_hz := channel.sample_rate_hz:
-        if not rate_hz or abs(rate_hz / declared_hz - 1) <= 0.01:
+        if not rate_hz or abs(rate_hz / declared_hz - 1) <= _RATE_TOLERANCE:
             return channel
         doubt = f"it declares {declared_hz:g} Hz, but its time column gives {rate_hz:g} Hz"
     return replace(channel, sample_rate_hz=rate_hz, timing_doubt=doubt)
@@ -55,7 +60,9 @@ def _timed(channel: Channel, rate_hz: float | None, doubt: str) -> Channel:
 
 def _clock_fields(columns: dict[str, Channel]) -> int:
     """How many leading columns count up together, as hours, minutes, seconds and a fraction do."""
-    heads = [column.values[:HEAD_SAMPLES] for column in islice(columns.values(), 7)]
+    heads = [
+        column.values[:HEAD_SAMPLES] for column in islice(columns.values(), _MOST_CLOCK_FIELDS)
+    ]
     if len({len(head) for head in heads}) != 1 or len(heads[0]) < MIN_SIGNAL_SAMPLES:
         return 0
     directions = np.zeros(len(heads[0]) - 1)
@@ -116,7 +123,8 @@ def _timing_of(name: str, clock: Channel) -> Timing:
     rate_hz, steps = rate_of_step(step * unit_s), np.diff(values[:HEAD_SAMPLES].astype(np.float64))
     uneven = f"its time column is uneven, at {rate_hz:g} Hz on average"
     # A lost sample leaves a double step, which the mean of the other steps does not include.
-    if steps.all() and (lost := 1 - steps[steps < 1.75 * np.median(steps)].mean() / step) > 0.01:
+    single_steps = steps[steps < _DOUBLE_STEP * np.median(steps)]
+    if steps.all() and (lost := 1 - single_steps.mean() / step) > _MOST_LOST_SHARE:
         return rate_hz, f"{uneven}, as if {100 * lost:.0f} % of the samples were lost"
     # Rounded times stray from the line too: by a tick, or by their last digit.
     allowed = max(2 * (tick if repeats else step), _LAST_DIGIT_SHARE * span)

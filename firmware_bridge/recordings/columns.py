@@ -62,7 +62,7 @@ def lazy_columns(shape: tuple[int, ...], read: Callable[[int, int], NDArray[Any]
 
 
 def stored(pieces: Iterator[Matrix]) -> list[Column]:
-    """Of pieces of (samples, channels). Many go to a scratch file, so that memory does not grow."""
+    """Join pieces of (samples, channels). A long file's go to a scratch file, to spare memory."""
     first = list(islice(pieces, _PIECES_KEPT_IN_MEMORY))
     if len(first) < _PIECES_KEPT_IN_MEMORY:
         return list(np.concatenate(first).T)

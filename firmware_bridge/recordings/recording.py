@@ -143,7 +143,9 @@ def reading(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}; check the path") from error
+        raise InputError(
+            f"cannot read {path}: {error.strerror or error}; check the path"
+        ) from error
     except ValueError as error:
         raise InputError(f"cannot use {path}: {error}") from error
     except ModuleNotFoundError as error:
@@ -171,8 +173,8 @@ def select(channels: dict[str, Channel], excerpt: Excerpt) -> Recording:
     names, channel_doubt = choose(channels, excerpt.channels)
     rate_hz = _agreed_rate_hz(channels[names[0]], excerpt.sample_rate_hz)
     length = len(channels[names[0]].values)
-    start = round(excerpt.start_s * rate_hz)
-    stop = length if excerpt.end_s is None else min(length, round(excerpt.end_s * rate_hz))
+    start = round(min(length, excerpt.start_s * rate_hz))
+    stop = length if excerpt.end_s is None else round(min(length, excerpt.end_s * rate_hz))
     if stop - start < MIN_SIGNAL_SAMPLES:
         raise ValueError(
             f"it is too short to judge: {max(0, stop - start)} samples are left of its "

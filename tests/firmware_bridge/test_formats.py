@@ -226,3 +226,17 @@ def test_elements_of_a_struct_array_go_by_name_and_keep_their_own_rate(tmp_path)
     recording = open_recording(Excerpt(file=tmp_path / "a.mat", channels="vibration_1"))
     assert recording.sample_rate_hz == 8000
     np.testing.assert_allclose(recording.read(), SIGNAL[1:], atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["a.npy", "a.npz"])
+def test_a_damaged_numpy_header_is_refused(tmp_path, name):
+    path = tmp_path / name
+    (np.save if name == "a.npy" else np.savez)(path, SIGNAL)
+    path.write_bytes(path.read_bytes().replace(b"2000), }", b"2000 , }"))
+    with pytest.raises(InputError, match="cut off"):
+        open_recording(Excerpt(file=path, sample_rate_hz=8000))
+
+
+def test_an_end_far_beyond_the_file_is_its_end(tmp_path):
+    write_matlab_5(tmp_path / "a.mat")
+    assert open_recording(Excerpt(file=tmp_path / "a.mat", end_s=1e308)).length == 2000

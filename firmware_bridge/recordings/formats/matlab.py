@@ -1,7 +1,6 @@
 """MATLAB files: up to version 7.2 through SciPy, 7.3 through mat73, and objects through mat-io."""
 
 import warnings
-import zlib
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +9,7 @@ import scipy.io
 
 from firmware_bridge.recordings.clocks import without_clocks
 from firmware_bridge.recordings.columns import Channel, require_loadable
+from firmware_bridge.recordings.formats.damage import damage_reported
 from firmware_bridge.recordings.formats.variables import channels_of
 from firmware_bridge.recordings.units import declared_unit, unit_in_name
 
@@ -22,17 +22,8 @@ class _UnreadObjectsError(ValueError):
 
 def read(path: Path) -> dict[str, Channel]:
     require_loadable(path.stat().st_size)
-    try:
+    with damage_reported("it is cut off or not a MATLAB file"):
         variables, has_objects = _plain_variables(path)
-    except (
-        scipy.io.matlab.MatReadError,
-        OSError,
-        zlib.error,
-        IndexError,
-        TypeError,
-        ValueError,
-    ) as error:
-        raise ValueError(f"it is cut off or not a MATLAB file ({error})") from error
     if has_objects:
         try:
             variables = _all_variables(path)

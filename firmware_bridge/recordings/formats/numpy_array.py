@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from firmware_bridge.recordings.clocks import without_clocks
 from firmware_bridge.recordings.columns import Channel, as_matrix, lazy_columns, numbered
+from firmware_bridge.recordings.formats.damage import damage_reported
 
 
 def read(path: Path) -> dict[str, Channel]:
@@ -19,7 +20,5 @@ def read(path: Path) -> dict[str, Channel]:
 
 
 def map_array(path: Path) -> NDArray[Any]:
-    try:
+    with damage_reported("it is cut off or not a plain NumPy array"):
         return np.asarray(np.lib.format.open_memmap(path, mode="r"))
-    except (ValueError, EOFError) as error:
-        raise ValueError(f"it is cut off or not a plain NumPy array ({error})") from error

@@ -3,6 +3,7 @@
 import logging
 import weakref
 from collections import Counter
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 
 from firmware_bridge.recordings.clocks import without_clocks
 from firmware_bridge.recordings.columns import MIN_SIGNAL_SAMPLES, Channel, LazyColumn
+from firmware_bridge.recordings.formats.damage import damage_reported
 from firmware_bridge.recordings.units import (
     SECONDS_PER,
     declared_unit,
@@ -24,13 +26,9 @@ from firmware_bridge.recordings.units import (
 
 def read(path: Path) -> dict[str, Channel]:
     nptdms.log.log_manager.set_level(logging.ERROR)
-    stream = path.open("rb")
-    try:
-        file = nptdms.TdmsFile.open(stream)
-    except Exception as error:  # npTDMS raises plain exceptions
-        stream.close()
-        raise ValueError(f"it is cut off or not a TDMS file ({error})") from error
-    weakref.finalize(file, stream.close)
+    with ExitStack() as opened, damage_reported("it is cut off or not a TDMS file"):
+        file = nptdms.TdmsFile.open(opened.enter_context(path.open("rb")))
+        weakref.finalize(file, opened.pop_all().close)
     if file.file_status.incomplete_final_segment:
         raise ValueError("it is cut off within its last segment")
     signals = [
@@ -42,21 +40,13 @@ def read(path: Path) -> dict[str, Channel]:
     if signals and not (signals := [one for one in signals if _axis_unit(one) != "Hz"]):
         raise ValueError("it holds only spectra; export the waveforms instead")
     uses = Counter(channel.name for channel in signals)
-    return without_clocks(
-        {
-            (one.name if uses[one.name] == 1 else f"{one.group_name}.{one.name}"): _channel(
-                file, one
-            )
-            for one in signals
-        }
-    )
+    named = {s.name if uses[s.name] == 1 else f"{s.group_name}.{s.name}": s for s in signals}
+    return without_clocks({name: _channel(file, signal) for name, signal in named.items()})
 
 
 def _channel(file: nptdms.TdmsFile, channel: nptdms.TdmsChannel) -> Channel:
-    values, properties = (
-        LazyColumn(len(channel), partial(_piece, file, channel)),
-        channel.properties,
-    )
+    values = LazyColumn(len(channel), partial(_piece, file, channel))
+    properties = channel.properties
     if channel.dtype.kind == "M":
         return Channel(values, "s")
     unit = str(properties.get("unit_string") or properties.get("NI_UnitDescription") or "")
@@ -74,7 +64,8 @@ def _axis_unit(channel: nptdms.TdmsChannel) -> str:
 def _piece(
     _kept_open: nptdms.TdmsFile, channel: nptdms.TdmsChannel, start: int, stop: int
 ) -> NDArray[Any]:
-    values: NDArray[Any] = channel.read_data(start, stop - start)
+    with damage_reported(f"its channel '{channel.name}' is damaged"):
+        values: NDArray[Any] = channel.read_data(start, stop - start)
     if values.dtype.kind == "M":
         return np.asarray((values - channel.read_data(0, 1)) / np.timedelta64(1, "s"))
     return values

@@ -30,6 +30,8 @@ _LINES_SAMPLED = 400
 _LONGEST_LINE = 2**16
 _PIECE_CHARACTERS = 2**20
 _WHOLE_CHARACTERS = re.compile(rb"(?s)(?:(?:..)*.[\0-\x7f])?")  # in UTF-8 and in UTF-16
+_STAMP_LETTERS = 48
+# For each place in HH:MM:SS.123456789.
 _SECONDS_PER_DIGIT = np.array([36_000, 3600, 0, 600, 60, 0, 10, 1, 0, *0.1 ** np.arange(1, 10)])
 _QUOTED_DECIMAL_COMMA = re.compile(r'"\s*([-+]?\d*),(\d+([eE][-+]?\d+)?)\s*"')
 
@@ -88,7 +90,7 @@ def _pieces(head: str, file: TextIO, layout: Layout) -> Iterator[Matrix]:
 
 
 def _piece(lines: list[str], layout: Layout, lines_read: int) -> Matrix:
-    # Looking at each line in Python would take as long as parsing it, and is rarely needed.
+    # Blank lines and comments are rare, and looking for them takes as long as the parsing.
     if (piece := _parsed(lines, layout)) is not None:
         return piece
     rows = [line if is_filled(line) and line[:2] != "# " else "" for line in lines]
@@ -106,18 +108,19 @@ def _parsed(lines: list[str], layout: Layout) -> Matrix | None:
     with warnings.catch_warnings(), suppress(ValueError):
         warnings.simplefilter("ignore", UserWarning)  # about a piece of nothing but blank lines
         values = load(usecols=layout.columns, ndmin=2)
-        stamps = [_seconds_of_day(load(dtype="U48", usecols=n, ndmin=1)) for n in layout.stamps]
+        texts = (load(dtype=f"U{_STAMP_LETTERS}", usecols=n, ndmin=1) for n in layout.stamps)
+        stamps = list(map(_seconds_of_day, texts))
         return np.column_stack([values, *stamps]) if stamps else values
     return None
 
 
 def _seconds_of_day(stamps: np.ndarray) -> Matrix:
     """From the digits around the first colon. Only steps matter, so any form of date will do."""
-    letters = stamps.view(np.uint32).reshape(-1, 48)
+    letters = stamps.view(np.uint32).reshape(-1, _STAMP_LETTERS)
     colons = (letters == ord(":")).argmax(axis=1)
     if not colons.all():
         raise ValueError("a stamp has no time")
-    places = np.arange(-2, 16)[:, None] + colons + 48 * np.arange(len(stamps))
+    places = np.arange(-2, 16)[:, None] + colons + _STAMP_LETTERS * np.arange(len(stamps))
     digits = letters.take(places, mode="clip") - ord("0")
     counted = digits < 10
     counted[8] = np.isin(digits[8] + ord("0"), [ord("."), ord(":")])  # or else there is no fraction
@@ -126,7 +129,10 @@ def _seconds_of_day(stamps: np.ndarray) -> Matrix:
 
 
 def _refuse_thousands(sizes: Matrix) -> None:
-    """Counts such as 873, 999 and 1,160 read as whole numbers that shrink just past a thousand."""
+    """Refuse a column such as 873, 999, 1,160, whose last value was read as 1.16.
+
+    Its sign is whole numbers up to nearly a thousand, beside small ones with three decimals.
+    """
     broken = sizes[sizes != np.rint(sizes)] if 500 < sizes.max(initial=0) < 1000 else sizes[:0]
     grouped = broken[np.rint(1000 * broken) % 10 != 0]
     if len(grouped) and 1 < broken.min() <= broken.max() < 100:

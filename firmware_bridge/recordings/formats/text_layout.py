@@ -99,6 +99,7 @@ def _separator(lines: list[str]) -> str | None:
 
 
 def _first_line(head: list[str], rows: list[list[str]], typical: list[str]) -> int:
+    """The number of the first line that holds samples, counted from 0."""
     columns = _numeric(typical)
     full = (n for n, row in enumerate(rows) if set(columns) <= set(_numeric(row)))
     any_start = 0 in columns or _KEY.match(typical[0])

@@ -8,6 +8,7 @@ import pyuff
 
 from firmware_bridge.recordings.clocks import without_clocks
 from firmware_bridge.recordings.columns import Channel, require_loadable
+from firmware_bridge.recordings.formats.damage import damage_reported
 from firmware_bridge.recordings.units import SECONDS_PER, declared_unit, plain_unit, rate_of_step
 
 _FUNCTION, _UNITS = 58, 164
@@ -23,12 +24,10 @@ def read(path: Path) -> dict[str, Channel]:
         file.seek(max(0, path.stat().st_size - 256))
         if not file.read().rstrip(b" \r\n\x1a").endswith(b"    -1"):
             raise ValueError("it is cut off or not a universal file")
-    try:
+    with damage_reported("it is cut off or not a universal file"):
         universal = pyuff.UFF(str(path))
         kinds = enumerate(universal.get_set_types())
         sets = [universal.read_sets(n) for n, kind in kinds if kind in (_FUNCTION, _UNITS)]
-    except Exception as error:  # pyuff raises plain exceptions
-        raise ValueError(f"it is cut off or not a universal file ({error})") from error
     lengths_per_metre = next((one["length"] for one in sets if one["type"] == _UNITS), 1.0)
     responses = [one for one in sets if one["type"] == _FUNCTION and _is_time_response(one)]
     if not responses:
