@@ -32,7 +32,7 @@ _LATE_S = 5.0
 class Change(NamedTuple):
     reading: Reading
     values: Values
-    """Those that differ from the reading before."""
+    """The values that differ from those of the reading before."""
     quality_changed: bool
 
 
@@ -45,7 +45,7 @@ class Board:
         self.refreshed_at = -math.inf
         self._known = known
         self._touched: dict[str, bool] = {}
-        """For each asset with news, whether that is more than its levels."""
+        """The assets with new messages, and for each, whether more than its levels has changed."""
         self._sweep_at = 0.0
         self._is_full = False
         for name in known:
@@ -69,7 +69,7 @@ class Board:
             return message
         if isinstance(message, Telemetry) and self.is_late(message):
             return message
-        self._take_current(message)
+        self._take_current(message, incoming.retained)
         return None
 
     def is_late(self, message: AssetMessage) -> bool:
@@ -78,7 +78,7 @@ class Board:
         return message.time.timestamp() < present_s - _LATE_S
 
     def changes(self) -> list[Change]:
-        """Since the last call."""
+        """Refresh the readings, and return what has changed since the last call."""
         now = self.refreshed_at = time.monotonic()
         if now >= self._sweep_at:
             self._sweep_at = now + _SWEEP_EVERY_S
@@ -88,8 +88,9 @@ class Board:
         touched, self._touched = self._touched, {}
         return [change for pair in touched.items() if (change := self._refresh(*pair))]
 
-    def _take_current(self, message: Message) -> None:
-        if not self.fleet.take(message, time.monotonic()):
+    def _take_current(self, message: Message, retained: bool) -> None:
+        # A retained `online` can outlive its device. A retained verdict says how long it is valid.
+        if not self.fleet.hear(message, retained and isinstance(message, Status)):
             if not self._is_full:
                 _log.error("no more than %d assets are followed; remove old ones", MOST_ASSETS)
             self._is_full = True
@@ -100,14 +101,14 @@ class Board:
         elif isinstance(message, Status) and not message.online:
             self._sweep_at = 0.0
 
-    def _refresh(self, name: str, wholly: bool) -> Change | None:
+    def _refresh(self, name: str, beyond_levels: bool) -> Change | None:
         asset, before = self.fleet.assets.get(name), self.readings.get(name)
         if asset is None and before is None:
             return None
         quality, old = _quality(asset), before.values if before else NO_VALUES
         quality_changed = before is None or before.quality != quality
         if asset and asset.fault and quality == "good":
-            values = _values(asset, asset.fault, None if wholly or quality_changed else old)
+            values = _values(asset, asset.fault, None if beyond_levels or quality_changed else old)
             newest = max(message.time for message in (asset.fault, asset.telemetry) if message)
             reading = Reading(name, quality, values, newest.timestamp())
         else:
@@ -131,11 +132,12 @@ def _quality(asset: Asset | None) -> Quality:
     return "offline" if condition == "offline" else "stale" if condition == "stale" else "good"
 
 
-def _values(asset: Asset, fault: Fault, but_for_levels: Values | None) -> Values:
+def _values(asset: Asset, fault: Fault, unchanged: Values | None) -> Values:
+    """If only the levels are new, as they are with most messages, `unchanged` has the rest."""
     # What a faulty sensor measures, or measured last, says nothing of the machine.
     if not (is_sound := fault.state != "sensor_fault"):
         asset.telemetry = None
-    values = but_for_levels or (
+    values = unchanged or (
         NO_VALUES
         | verdict_values(fault)
         | {"muted": asset.is_muted}

@@ -161,7 +161,7 @@ class SparkplugSettings(Settings):
 class HomeAssistantSettings(Settings):
     discovery_prefix: Topic = "homeassistant"
     node: Name = "gateway"
-    """It keeps the topics of two gateways apart."""
+    """A level of its topics, which keeps those of two gateways apart."""
     levels_every_s: float = Field(default=10.0, ge=0, le=30)
     """Home Assistant stores every change, and levels change with each window."""
     mqtt: MqttSettings | None = None
@@ -192,8 +192,17 @@ class ModbusInput(Settings):
     address: int = Field(alias="register", ge=0, le=65_535)
     table: Literal["holding", "input"] = "holding"
     type: Literal["int16", "uint16", "int32", "uint32", "float32"] | None = None
-    """Left out, it is one register, for as long as its sign makes no difference."""
+    """Without a type, one register is read, and a value whose sign would be a guess is bad."""
     word_order: Literal["big", "little"] = "big"
+
+    @field_validator("host")
+    @classmethod
+    def _require_host(cls, host: str) -> str:
+        try:
+            host.encode("idna")  # as the resolver will
+        except UnicodeError as error:
+            raise ValueError(f"'{host}' is neither an IP address nor a host's name") from error
+        return host
 
 
 class OpcUaInput(Settings):

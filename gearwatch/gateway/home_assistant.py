@@ -57,7 +57,7 @@ class HomeAssistant(Output):
         self._root = f"gearwatch-home-assistant/{settings.node}"
         self._announced = context.store.table("home assistant")
         self._due_at: dict[str, float] = {}
-        """When each asset's state is to be sent next, and below, when it was sent last."""
+        """When each asset's state is to be sent next."""
         self._sent_at: dict[str, float] = {}
         self._look_at = 0.0
         self._start_over = False

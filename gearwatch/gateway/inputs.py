@@ -69,7 +69,7 @@ class Inputs(Output):
 
 
 class _Feed:
-    """It has a connection to itself, so that its will can say that the value is no longer good."""
+    """One input. It has its own connection, whose will says that the value is no longer good."""
 
     def __init__(self, settings: InputSettings, peer: Peer, context: Context, number: int) -> None:
         self.settings, self.peer, self.source = settings, peer, settings.modbus or settings.opcua

@@ -22,9 +22,11 @@ from gearwatch.gateway.tags import plain_line, verdict_values
 
 _FINE = ("fine", "")
 _UNHEARD = {"offline", "stale"}
+# The subject of news about the broker, which no device or asset has for a name.
 _BROKER = ""
-# A verdict waits for its event, and a device for a quick restart.
+# A changed verdict waits this long for its event, which is the better source of news.
 _EVENT_WAIT_S = 3.0
+# A device that is back within this time has only restarted, which is no news.
 _RESTART_WAIT_S = 5.0
 _LINES_IN_A_SUMMARY = 30
 _PHRASES = {
@@ -60,7 +62,7 @@ class Newsroom:
         return (asset := self._board.fleet.assets.get(subject)) is not None and asset.is_muted
 
     def of_event(self, event: Event) -> News | None:
-        """A device sends no warning or alarm while it is muted, so such a one came before."""
+        """A muted device sends no warning or alarm, so such an event is from before the mute."""
         headline = _headline(event)
         if self.is_muted(event.owner) and event.state not in ("warning", "alarm"):
             return None
@@ -160,7 +162,7 @@ def summary(news: list[News], dashboard_url: str) -> tuple[str, str]:
 
 
 def _headline(verdict: Fault | Event) -> tuple[str, str] | None:
-    """None for a stop, which mends nothing: the same alarm after it is no news."""
+    """The condition and the fault. None for a stop, so that the same alarm after it is no news."""
     if verdict.state == "stopped":
         return None
     if verdict.state in ("healthy", "learning"):
@@ -169,7 +171,7 @@ def _headline(verdict: Fault | Event) -> tuple[str, str] | None:
 
 
 def _words(text: str) -> str:
-    """For a title, which not every service escapes."""
+    """Keep only plain characters, since not every service escapes a title."""
     return re.sub(r"[^\w./-]+", " ", text)[:130].strip()
 
 

@@ -19,12 +19,13 @@ from gearwatch.gateway.output import Context, Output
 _log = logging.getLogger(__name__)
 
 _LOOK_EVERY_S = 1.0
-# News goes once none has followed it for a moment, so a burst is sent as one.
+# News is sent once no more has come for this long, so that a burst becomes one message.
 _QUIET_S = 0.2
 _LONGEST_GATHERING_S = 5.0
 _MOST_SENT_SINGLY = 3
 _BURST_MESSAGES = 10
-_RETRY_S = (1.0, 120.0)
+_FIRST_RETRY_S = 1.0
+_LONGEST_RETRY_S = 120.0
 _TYPES = {"alarm": NotifyType.FAILURE, "fine": NotifyType.SUCCESS}
 
 
@@ -58,7 +59,7 @@ class _Destination:
             self._newest_at = time.monotonic()
 
     async def run(self) -> None:
-        retry_s = _RETRY_S[0]
+        retry_s = _FIRST_RETRY_S
         while True:
             await self._gather()
             due = {key: News(*item) for key, item in self._waiting.entries.items()}
@@ -66,33 +67,33 @@ class _Destination:
             if not due:
                 await asyncio.sleep(_LOOK_EVERY_S)
             elif await self._send_all(due):
-                retry_s = _RETRY_S[0]
+                retry_s = _FIRST_RETRY_S
             else:
                 name, count = self._settings.name, len(due)
                 _log.warning("cannot notify %s; %d waiting, next try in %g s", name, count, retry_s)
                 await asyncio.sleep(retry_s)
-                retry_s = min(2 * retry_s, _RETRY_S[1])
+                retry_s = min(2 * retry_s, _LONGEST_RETRY_S)
 
     async def close(self) -> None:
         """Wait for a message that is on its way, so that it is not sent again after a restart."""
         await asyncio.to_thread(self._thread.shutdown)
 
     async def _gather(self) -> None:
-        while not self._waiting or self._earn() < 1:
+        while not self._waiting or self._update_credit() < 1:
             await asyncio.sleep(TICK_S)
         until = time.monotonic() + _LONGEST_GATHERING_S
         while (left_s := min(until, self._newest_at + _QUIET_S) - time.monotonic()) > 0:
             await asyncio.sleep(left_s)
 
-    def _earn(self) -> float:
-        """How many messages may be sent now."""
+    def _update_credit(self) -> float:
+        """Add the credit earned since the last call. Returns how many messages may be sent now."""
         now = time.monotonic()
         earned = (now - self._credit_at) * self._settings.most_an_hour / 3600
         self._credit, self._credit_at = min(_BURST_MESSAGES, self._credit + earned), now
         return self._credit
 
     async def _send_all(self, due: dict[str, News]) -> bool:
-        if len(due) > min(_MOST_SENT_SINGLY, self._earn()):
+        if len(due) > min(_MOST_SENT_SINGLY, self._update_credit()):
             title, body = summary(list(due.values()), self._context.config.dashboard_url)
             if self._waiting.dropped:
                 body += f"\n{self._waiting.dropped} older changes could not be kept."
@@ -116,7 +117,8 @@ class _Destination:
 
     def _delivered(self, keys: list[str]) -> None:
         self._credit -= 1
-        self._waiting.dropped = 0 if len(keys) > 1 else self._waiting.dropped
+        if len(keys) > 1:  # a summary, which has said how many were dropped
+            self._waiting.dropped = 0
         for key in keys:
             self._waiting.pop(key, None)
 

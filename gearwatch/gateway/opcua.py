@@ -175,7 +175,7 @@ async def _server(settings: OpcUaSettings) -> Server:
     server.set_endpoint(f"opc.tcp://{settings.listen}/")
     server.name, server.product_uri = "gearwatch", NAMESPACE
     await server.init()
-    # Were it the namespace's own URI, that would not get the index that users have noted.
+    # The application's URI gets index 1. The namespace must differ, to get index 2 as documented.
     if uri == NAMESPACE:
         raise InputError(f"{settings.cert_file} needs a URI of its own, such as urn:HOST:gearwatch")
     await server.set_application_uri(uri)

@@ -18,10 +18,10 @@ class Context:
     board: Board
     store: Store
     client_id: str
-    """This gateway's own. Each connection adds its purpose to it."""
+    """The start of this gateway's MQTT client ids. Each connection adds its purpose."""
 
     def notifications_for(self, destination: NotifySettings) -> Table:
-        """Those that wait."""
+        """The stored queue of news that this destination has not been sent yet."""
         return self.store.table(f"notify {destination.name}", _MOST_WAITING)
 
 
@@ -40,7 +40,7 @@ class Output(Protocol):
         return
 
     def record(self, message: Event | Telemetry) -> None:
-        """Each event once, and late levels. What this puts in the store survives a kill."""
+        """Called once for each event, and for late levels. What it stores survives a kill."""
         return
 
     async def close(self) -> None:

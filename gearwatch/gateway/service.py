@@ -58,16 +58,16 @@ class Follower:
         await self.events.run()
 
     async def show(self) -> None:
-        assets = 0
+        frozen_assets = 0
         while True:
             changes = self._board.changes()
             for output in self._outputs:
                 await output.show(changes)
             if self._store.commit():
                 self.events.acknowledge()
-            if len(self._board.readings) > assets:
+            if len(self._board.readings) > frozen_assets:
                 # A full collection would walk all that is kept of each asset, and stall the loop.
-                assets = len(self._board.readings)
+                frozen_assets = len(self._board.readings)
                 gc.freeze()
             await asyncio.sleep(TICK_S)
 
@@ -87,7 +87,10 @@ class Follower:
 
 
 async def serve(config: GatewayConfig, stop: asyncio.Event, say: Callable[[str], None]) -> None:
-    """Until `stop` is set. Raises InputError. A crash ends all of it, so no output goes stale."""
+    """Run until `stop` is set. Raises InputError.
+
+    A crash of any part ends them all, so that no output goes on showing old values.
+    """
     for name in _SILENCED_LOGS:
         logging.getLogger(name).setLevel(logging.CRITICAL + 1)
     kinds = [

@@ -19,7 +19,7 @@ from gearwatch.gateway.tags import Reading, Values, level_values, verdict_values
 _NAMESPACE = "spBv1.0"
 _MOST_LEVELS = 100_000
 _HISTORY_AT_ONCE = 200
-# The events of an outage follow the birth that ends it by less than this.
+# An event that comes this soon after its device's birth is from the outage before it.
 _NEWBORN_S = 2.0
 _LOOK_AGAIN_S = 1.0
 
@@ -33,7 +33,7 @@ class _HostState(BaseModel):
 class _Device:
     born_at: float
     latest_s: float
-    """Live values must be in time order, whatever the device's clock does."""
+    """The time of its last live values, which must rise whatever the device's clock does."""
 
 
 class Sparkplug(Output):
@@ -125,7 +125,7 @@ class Sparkplug(Output):
             self._send("DDATA", name, changed, device.latest_s)
 
     def _send_history(self) -> None:
-        """Only a living device may send data. Events wait for theirs, and levels do not."""
+        """Only a living device may send data. Events wait for its birth, and levels are dropped."""
         if self._events and time.monotonic() >= self._events_at:
             waiting = self._events.entries.items()
             due = list(islice((p for p in waiting if p[1][0] in self._devices), _HISTORY_AT_ONCE))

@@ -24,7 +24,8 @@ class Table(MutableMapping[str, Any]):
 
     def __init__(self, entries: dict[str, Any], most: int) -> None:
         self.entries = entries
-        self.unsaved: dict[str, None] = {}
+        self.unsaved: dict[str, bool] = {}
+        """The keys that have changed since the last commit, and whether each is on the disk."""
         self.dropped = 0
         self._most = most
 
@@ -32,14 +33,17 @@ class Table(MutableMapping[str, Any]):
         return self.entries[key]
 
     def __setitem__(self, key: str, value: Any) -> None:
-        self.entries[key], self.unsaved[key] = value, None
+        self.unsaved.setdefault(key, key in self.entries)
+        self.entries[key] = value
         if len(self.entries) > self._most:
             del self[next(iter(self.entries))]
             self.dropped += 1
 
     def __delitem__(self, key: str) -> None:
         del self.entries[key]
-        self.unsaved[key] = None
+        # What never reached the disk leaves no trace, so this stays bounded while a disk is full.
+        if not self.unsaved.setdefault(key, True):
+            del self.unsaved[key]
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.entries)
@@ -77,7 +81,7 @@ class Store:
         return self._tables[name]
 
     def commit(self) -> bool:
-        """Returns whether all is on the disk. While that fails, the gateway works from memory."""
+        """Returns whether all is on the disk. While writes fail, the gateway works from memory."""
         changed = {name: table for name, table in self._tables.items() if table.unsaved}
         if not changed or time.monotonic() < self._retry_at:
             return not changed

@@ -2,7 +2,7 @@
 
 import json
 import subprocess
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from types import SimpleNamespace
 
 import pytest
@@ -156,6 +156,13 @@ def add_view(scene, name):
         scene.missing[name] = str(reason)
 
 
+def panel_of(scene, query):
+    """A scrape that times out leaves every query empty until the next, so this waits for one."""
+    text = query.replace("$device", ".*").replace("$asset", ".*")
+    with suppress(AssertionError):
+        return scene.query(text) if "remaining" in query else wait_for(lambda: scene.query(text))
+
+
 def play(scene, agent):
     def look_for(wanted):
         for name, view in scene.views.items():
@@ -170,8 +177,7 @@ def play(scene, agent):
     if "prometheus" in scene.views:
         board = json.loads((plant.CONFIGS / "grafana-dashboard.json").read_text())
         queries = [target["expr"] for panel in board["panels"] for target in panel["targets"]]
-        filled = {q: q.replace("$device", ".*").replace("$asset", ".*") for q in queries}
-        scene.panels = {query: scene.query(text) for query, text in filled.items()}
+        scene.panels = {query: panel_of(scene, query) for query in queries}
     agent.kill()
     look_for(BAD)
     scene.broker.stop()

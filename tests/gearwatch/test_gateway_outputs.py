@@ -4,22 +4,30 @@ import asyncio
 import json
 import math
 import re
+import shutil
 import socket
 import subprocess
 import time
+from contextlib import closing
+from pathlib import Path
 
 import pytest
 
 from firmware_bridge.errors import InputError
+from gearwatch.gateway.store import Store
 from tests.dashboards import message, publish
 from tests.gearwatch import plant
 from tests.gearwatch.plant import in_minutes
-from tests.processes import Subscriber, free_port, wait_for
+from tests.processes import PATIENCE_S, Subscriber, free_port, wait_for
 
 for library in ("apprise", "prometheus_client", "pymodbus"):
     pytest.importorskip(library)
 asyncua = pytest.importorskip("asyncua")
 ua = asyncua.ua
+pytestmark = pytest.mark.usefixtures("patient")
+
+
+STORED = sorted(Path(__file__).parents[1].glob("stored/*/gateway-state"))
 
 
 def become(subscriber, name, state, **fields):
@@ -58,7 +66,7 @@ def test_news_outlives_a_failing_webhook_and_a_kill_and_no_event_is_missed_or_to
         wait_for_session(subscriber, hook)
         hook.is_broken = True
         become(subscriber, "line3/fan", "alarm")
-        assert "cannot notify" in (line := process.stderr.readline())
+        line = next(line for line in process.stderr if "cannot notify" in line)
         assert "secret-token" not in line
     become(subscriber, "line3/pump", "warning")
     become(subscriber, "line3/pump", "healthy")
@@ -76,8 +84,9 @@ def test_news_outlives_a_failing_webhook_and_a_kill_and_no_event_is_missed_or_to
 
 
 def test_a_flood_is_one_summary_and_each_destination_gets_its_own_level(
-    broker, subscriber, hook, tmp_path
+    broker, subscriber, hook, tmp_path, monkeypatch
 ):
+    monkeypatch.setattr("gearwatch.gateway.notify._FIRST_RETRY_S", 0.01)
     with plant.Webhook() as pager:
         notify = [plant.destination(tmp_path, hook.url)]
         notify += [plant.destination(tmp_path, pager.url, "pager", at_least="alarm")]
@@ -86,14 +95,55 @@ def test_a_flood_is_one_summary_and_each_destination_gets_its_own_level(
             pager.expect("test/probe")
         become(subscriber, "line3/muted", "alarm", muted_until=in_minutes(5))
         for number in range(100):
-            event = {"id": str(number), "state": "warning" if number else "alarm"}
+            event = {"id": str(number), "state": "warning" if number < 99 else "alarm"}
             subscriber.client.publish(*message("event", f"line3/fan{number}", **event), 1)
         publish(subscriber, "status", "line3", online=True)
+        # The webhook refuses until the last event is in, so a stall cannot split the flood.
+        hook.is_broken = True
         with plant.gateway(tmp_path, broker.url, notify=notify):
+            pager.expect("fan99")
+            refusals = hook.refusals
+            wait_for(lambda: hook.refusals > refusals)
+            hook.is_broken = False
             hook.expect("changes")
-            pager.expect("fan0")
     assert hook.titles[1:] == ["100 changes: 1 alarm, 99 warning"]
-    assert pager.titles[1:] == ["Alarm on line3/fan0"]
+    assert pager.titles[1:] == ["Alarm on line3/fan99"]
+
+
+@pytest.mark.parametrize("stored", STORED, ids=lambda folder: folder.parent.name)
+def test_a_gateway_goes_on_from_what_an_earlier_release_stored(
+    stored, broker, hook, tmp_path, monkeypatch
+):
+    """`make_gateway` in tests/stored/make.py says what had happened."""
+    shutil.copytree(stored, tmp_path / "gateway-state")
+    with closing(Store(tmp_path / "gateway-state")) as store:
+        session = f"{store.table('gateway')['id']}-events"
+        number = store.table("sparkplug")["bdSeq"]
+    # The broker has kept these under the gateway's id. Only the last is news.
+    with Subscriber(broker.port, "gearwatch/+/+/event", session=session):
+        pass
+    with Subscriber(broker.port, "none") as sender:
+        publish(sender, "event", "line3/fan", id="1", state="warning")
+        publish(sender, "event", "line3/pump", id="3", state="alarm", fault="outer_race")
+        publish(sender, "event", "line3/pump", id="4", state="healthy")
+        publish(sender, "fault", "line3/pump", state="healthy")
+    monkeypatch.setenv("HOOK_URL", hook.url)
+    sections = {"sparkplug": {"group": "plant1"}, "home_assistant": {}}
+    with (
+        Subscriber(broker.port, "#") as heard,
+        plant.gateway(tmp_path, broker.url, notify=[{"url_env": "HOOK_URL"}], **sections),
+    ):
+        hook.expect("back to normal")
+        heard.expect("line3/fan/state", quality="stale")
+        wait_for(lambda: any(b"outer_race" in m.payload for m in sparkplug_data(heard)))
+    assert hook.titles == ["Alarm on line3/pump: outer race", "line3/pump is back to normal"]
+    with closing(Store(tmp_path / "gateway-state")) as store:
+        assert store.table("sparkplug")["bdSeq"] > number
+        assert set(store.table("home assistant")) == {"line3/fan", "line3/pump"}
+
+
+def sparkplug_data(subscriber):
+    return [message for message in list(subscriber.messages) if "/DDATA/" in message.topic]
 
 
 def test_sparkplug_keeps_to_its_host_its_numbers_and_marks_history(broker, subscriber, tmp_path):
@@ -176,7 +226,8 @@ def test_modbus_answers_only_the_clients_that_are_listed(broker, tmp_path):
     modbus = {"listen": (port := free_port()), "assets": ["a/b"], "allow": ["127.0.0.2"]}
     with plant.gateway(tmp_path, broker.url, modbus=modbus):
         assert plant.mbpoll(port, 0) is None
-        with ModbusTcpClient("127.0.0.1", port=port, source_address=("127.0.0.2", 0)) as client:
+        options = {"port": port, "source_address": ("127.0.0.2", 0), "timeout": PATIENCE_S}
+        with ModbusTcpClient("127.0.0.1", **options) as client:
             assert client.read_input_registers(0, count=2, device_id=255).registers == [0, 0]
 
 

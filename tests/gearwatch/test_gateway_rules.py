@@ -5,6 +5,7 @@ import re
 import sqlite3
 import time
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -14,7 +15,7 @@ from firmware_bridge.settings import load_settings, parse_settings
 from gearwatch.gateway.board import Board
 from gearwatch.gateway.config import GatewayConfig
 from gearwatch.gateway.news import Newsroom, summary
-from gearwatch.gateway.store import Store
+from gearwatch.gateway.store import FORMAT_VERSION, Store
 from gearwatch.gateway.tags import TAGS
 from tests.dashboards import message
 from tests.gearwatch.plant import CONFIGS, in_minutes
@@ -58,6 +59,7 @@ def test_every_server_is_on_loopback_unless_told_otherwise():
         ({"notify": SECRET}, "url_env"),
         ({"notify": [{"url_env": SECRET}]}, "not its value"),
         ({"notify": [{"url_file": SECRET}]}, "not its content"),
+        ({"inputs": [{"topic": "a", "modbus": {"host": "a..b", "register": 0}}]}, "host's name"),
         ({"inputs": [{"topic": "a"}]}, "either modbus or opcua"),
         ({"inputs": [{"topic": "a", "opcua": {"url": SECRET, "node": "i=1"}}]}, "credentials"),
     ],
@@ -83,14 +85,12 @@ def test_the_store_keeps_order_and_bounds_and_refuses_a_second_gateway(tmp_path)
     assert list(Store(tmp_path).table("queue").items()) == [("b", [2]), ("a", [3])]
 
 
-def test_a_store_of_format_1_opens(tmp_path):
-    with closing(sqlite3.connect(tmp_path / "gateway.db")) as database:
-        database.executescript(
-            """CREATE TABLE entries (section TEXT, key TEXT, value TEXT, UNIQUE (section, key));
-            INSERT INTO entries VALUES ('assets', 'line3/fan', 'true'); PRAGMA user_version = 1;"""
-        )
-    (change,) = Board(Store(tmp_path).table("assets")).changes()
-    assert change.reading[:2] == ("line3/fan", "stale")
+def test_the_current_format_of_the_store_has_a_kept_sample():
+    versions = []
+    for path in Path(__file__).parents[1].glob("stored/*/gateway-state/gateway.db"):
+        with closing(sqlite3.connect(f"{path.as_uri()}?immutable=1", uri=True)) as database:
+            versions += database.execute("PRAGMA user_version").fetchone()
+    assert max(versions) == FORMAT_VERSION
 
 
 def test_a_full_disk_loses_nothing_that_is_in_memory(tmp_path):
@@ -98,6 +98,10 @@ def test_a_full_disk_loses_nothing_that_is_in_memory(tmp_path):
     store._database.execute("PRAGMA max_page_count = 1")
     store.table("queue")["a"] = "x" * 100_000
     assert not store.commit()
+    for number in range(100):
+        store.table("queue")[str(number)] = "sent while the disk is full"
+        del store.table("queue")[str(number)]
+    assert list(store.table("queue").unsaved) == ["a"]
     store._database.execute("PRAGMA max_page_count = 1000")
     store.close()
     assert len(Store(tmp_path).table("queue")["a"]) == 100_000
@@ -231,6 +235,16 @@ def test_a_silent_device_is_one_piece_of_news_and_a_quick_restart_is_none(fleet)
     assert fleet.wait(60) == []
     fleet.become("healthy")
     assert fleet.wait(1) == ["line3 is back online"]
+
+
+def test_a_retained_status_does_not_bring_a_dead_device_back(fleet):
+    fleet.become("healthy")
+    assert fleet.wait(120, repeating=False) == ["line3 has fallen silent"]
+    fleet.board.set_connected(False)
+    fleet.board.set_connected(True)
+    topic, payload = message("status", "line3", ago_s=120, online=True)
+    fleet.board.take(Incoming(topic, payload.encode(), retained=True))
+    assert fleet.wait(120, repeating=False) == []
 
 
 def test_a_lost_broker_is_not_blamed_on_the_devices(fleet):

@@ -1,9 +1,12 @@
 """Keeps what this release stores, for later ones to open: python -m tests.stored.make NAME
 
-Run it whenever a format's version rises. Never change or remove an earlier folder.
+Run it whenever a format's version rises. A NAME that starts with `gateway` keeps the gateway's
+store, and any other the files of the agent and the dashboard. Never change or remove an earlier
+folder.
 """
 
 import json
+import os
 import shutil
 import sys
 import tempfile
@@ -11,7 +14,7 @@ from pathlib import Path
 
 from export.rollout.signing import generate_keys
 from gearwatch import cli
-from tests.dashboards import Dashboard
+from tests.dashboards import Dashboard, publish
 from tests.machines import QUICK_TRAINING, Machine, simulated, write_data_set
 from tests.processes import AgentProcess, Mosquitto, Subscriber, wait_for
 
@@ -52,8 +55,38 @@ def make(folder, kept):
         )
 
 
+def make_gateway(folder, kept):
+    """Every table has entries: the webhook has failed, and Sparkplug's host has been away."""
+    from tests.gearwatch import plant
+
+    with Mosquitto(folder) as broker, Subscriber(broker.port, "#") as sent, plant.Webhook() as hook:
+        os.environ["HOOK_URL"] = hook.url
+        sections = {
+            "sparkplug": {"group": "plant1", "primary_host": "scada"},
+            "home_assistant": {},
+            "notify": [{"url_env": "HOOK_URL"}],
+        }
+
+        def is_told():
+            publish(sent, "event", "line3/fan", id="1", state="warning")
+            return hook.titles
+
+        with plant.gateway(folder, broker.url, **sections):
+            wait_for(is_told)
+            publish(sent, "event", "line3/fan", id="2", state="healthy")
+            publish(sent, "fault", "line3/fan", state="healthy")
+            hook.expect("back to normal")
+            hook.is_broken = True
+            alarm = {"state": "alarm", "fault": "outer_race"}
+            publish(sent, "event", "line3/pump", id="5", **alarm)
+            publish(sent, "fault", "line3/pump", **alarm)
+            sent.expect("line3/pump/state", state="alarm")
+            wait_for(lambda: hook.refusals)
+    shutil.copytree(folder / "gateway-state", kept / "gateway-state")
+
+
 if __name__ == "__main__":
     target = Path(__file__).with_name(sys.argv[1])
     target.mkdir()
     with tempfile.TemporaryDirectory() as scratch:
-        make(Path(scratch), target)
+        (make_gateway if target.name.startswith("gateway") else make)(Path(scratch), target)
