@@ -29,7 +29,7 @@ class Analysis(OverallLevels, Fault):
     def of(
         cls, name: str, worst: Result, recording: Recording, asset: AssetSettings, compared: bool
     ) -> "Analysis":
-        """`compared` says whether a baseline was given."""
+        """Describe the worst window of a recording. `compared` is whether it had a baseline."""
         names, now_s = recording.channel_names, time.time()
         return cls(
             time=now_s,
@@ -62,7 +62,7 @@ def judge(
 
 
 def _checked(recording: Recording, model: Model, compared: bool) -> Recording:
-    """Being short makes it a stroke only where a model or a baseline can judge one."""
+    """A short recording counts as a stroke only if the model or a baseline can judge strokes."""
     site = model.card.site
     if not ((site and site.layout.strokes) or (compared and not recording.has_unit)):
         recording = replace(recording, is_stroke=False)
@@ -71,7 +71,7 @@ def _checked(recording: Recording, model: Model, compared: bool) -> Recording:
 
 
 def _baseline_entries(table: Path | None, recording: Recording) -> list[Entry]:
-    """The table's sound rows. What a row leaves open is read like the file under analysis."""
+    """The table's healthy rows. A rate or unit that a row lacks comes from the recording."""
     if table is None:
         return []
     entries = [row.entry for row in read_recordings(table) if row.entry.label in (None, HEALTHY)]

@@ -20,7 +20,7 @@ from agent.live.config import AgentConfig, AssetConfig
 from agent.live.service import outbox_limit_bytes
 from agent.messages.base import rfc3339
 from agent.messages.device import doctor_topic
-from agent.messages.orders import order_topics
+from agent.messages.orders import MAX_ORDER_BYTES, order_topics
 from agent.models.bundle import read_bundle
 from agent.models.model import Model
 from agent.monitoring.monitor import Monitor
@@ -38,7 +38,7 @@ from gearwatch.terminal import console, plain
 _SAMPLE_S = 3.0
 _LONGEST_SAMPLE_S = 30.0
 _ANSWER_S = 10.0
-_LARGEST_MESSAGE_BYTES = 63_000
+_DAY_S = 86_400
 _TIMED_RUNS = 50
 
 
@@ -63,12 +63,14 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _report(subject: str, check: Callable[[], str], needed: bool = True) -> bool:
+    """Run one check and print its line. Returns False if it fails and is `needed`."""
     try:
-        mark, result = plain("ok  ", "green"), check()
+        mark, result, passed = plain("ok  ", "green"), check(), True
     except GearwatchError as error:
-        mark, result = plain("FAIL", "bold red") if needed else plain("note", "yellow"), str(error)
+        mark = plain("FAIL", "bold red") if needed else plain("note", "yellow")
+        result, passed = str(error), not needed
     console().print(mark, plain(f"{subject}: {result}"), soft_wrap=True)
-    return mark.plain != "FAIL"
+    return passed
 
 
 def _check_disk(config: AgentConfig) -> str:
@@ -88,7 +90,7 @@ def _check_disk(config: AgentConfig) -> str:
 def _check_clock() -> str:
     remedy = "verdicts would carry a wrong time; run: sudo timedatectl set-ntp true"
     now = rfc3339(datetime.now(timezone.utc))
-    if time.time() < Path(__file__).stat().st_mtime - 86_400:
+    if time.time() < Path(__file__).stat().st_mtime - _DAY_S:
         raise InputError(f"{now} is before gearwatch was installed, so {remedy}")
     answer = ""
     with suppress(OSError, subprocess.TimeoutExpired):
@@ -111,9 +113,7 @@ def _check_broker(config: AgentConfig) -> str:
         config.mqtt, tuple(order_topics(config.device, config.updates.groups))
     ) as client:
         link = client.link
-        link.outbox.put(
-            Lane.EVENTS, doctor_topic(config.device), b"{}".ljust(_LARGEST_MESSAGE_BYTES)
-        )
+        link.outbox.put(Lane.EVENTS, doctor_topic(config.device), b"{}".ljust(MAX_ORDER_BYTES))
         link.flush()
         deadline = time.monotonic() + _ANSWER_S
         while link.outbox.backlog and not link.refused_topics and time.monotonic() < deadline:
@@ -137,7 +137,7 @@ def _check_runtime(config: AgentConfig, name: str) -> str:
 
 
 def _sample(source: Source) -> list[Block]:
-    """A few seconds, and of a sensor as many more as it takes to measure its rate."""
+    """Take a few seconds, and from a sensor as many more as it takes to measure its rate."""
     blocks, signal_s, started_at = [], 0.0, 0.0
     for block in take(source, _LONGEST_SAMPLE_S if source.is_sensor else _SAMPLE_S):
         blocks.append(block)

@@ -35,9 +35,9 @@ def _print_report(evaluation: Evaluation) -> None:
     table = new_table("", "class", "windows", "recall %", "F1", *numbers, numbers_from=2)
     for number, label in enumerate(labels):
         windows = confusion.windows(label)
-        scores = (
-            (percent(confusion.recall(label)), f"{confusion.f1(label):.3f}") if windows else "--"
-        )
+        scores = ["-", "-"]
+        if windows:
+            scores = [percent(confusion.recall(label)), f"{confusion.f1(label):.3f}"]
         counts = (str(confusion.counts[label, said] or ".") for said in labels)
         table.add_row(str(number), plain(label), str(windows), *scores, *counts)
     output.print(table)

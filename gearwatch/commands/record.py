@@ -34,7 +34,7 @@ class _Saved:
     sample_rate_hz: float
     channels: int
     borders: list[int] = field(default_factory=lambda: [0, 0])
-    """In samples: the start, each gap, and the end."""
+    """The numbers of the samples at the start, at each gap, and at the end."""
     filled_samples: int = 0
 
 

@@ -50,7 +50,7 @@ def run(arguments: argparse.Namespace) -> None:
         from gearwatch.pages.model_report import write_model_report
 
         title = f"{model.card.name}, trained on {arguments.table.name}"
-        sharing = [*_sharing(model.card), *[_SCORED_STUDENT] * bool(trained.held_out)]
+        sharing = _sharing(model.card) + ([_SCORED_STUDENT] if trained.held_out else [])
         write_model_report(arguments.report, title, model, trained.held_out, sharing)
 
 

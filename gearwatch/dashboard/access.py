@@ -50,7 +50,7 @@ def _has_token(token: str) -> bool:
 
 
 def _is_from_this_site() -> bool:
-    """Browsers send the first header to HTTPS and loopback only, and the second with every post."""
+    """Browsers send Sec-Fetch-Site only to HTTPS and loopback, but Origin with every post."""
     if site := request.headers.get("Sec-Fetch-Site"):
         return site == "same-origin"
     return request.headers.get("Origin", "").partition("://")[2] == request.host

@@ -37,7 +37,7 @@ class Actions:
         self._one_order = threading.Lock()
 
     def label(self) -> Response:
-        """What is typed comes before what a button proposes."""
+        """Save or remove a capture's label. A typed label wins over the button's proposal."""
         query, form = request.args.to_dict(), request.form
         with self._follower.lock:
             capture = self._follower.captures.store.capture(query.get("id", ""))
@@ -50,8 +50,10 @@ class Actions:
                 query["typed"] = text
             else:
                 label, table, left_out_s = self._labels.give(capture, wav, text)
-                overlap = f" {left_out_s:.1f} s of it are left out, since another row has them."
-                _tell(f"Saved as {label} in {table}.{overlap * (left_out_s > 1e-3)}")
+                said = f"Saved as {label} in {table}."
+                if round(left_out_s, 3):
+                    said += f" {left_out_s:.1f} s of it are left out, since another row has them."
+                _tell(said)
         except GearwatchError as error:
             _tell(f"Nothing was changed: {error}", "error")
         return redirect(f"capture?{urlencode(query)}", 303)

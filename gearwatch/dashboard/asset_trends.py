@@ -11,16 +11,20 @@ from gearwatch.dashboard.trends import SPANS, Span, Values
 from gearwatch.pages.plot import Json, Plot, shading
 from gearwatch.pages.trend_plots import Series, health_plot, level_plot, remaining_plot
 
+# With less history than this, the day's plots would have no more than five points.
+_YOUNG_S = 900
+# A new asset's axis is at least this long, so that its first points do not fill it.
+_FEWEST_STEPS = 60
 _GAP_OVER_USUAL_STEP = 2.5
 _GAP = "rgba(89, 99, 110, 0.13)"
 _INDICATOR_UNITS = {"_db": "dB over the floor", "_mm_s": "mm/s RMS"}
 
 
 def usual_span(history: History, name: str) -> str:
-    """The shortest that has something to show, but a day once that shows more than the minutes."""
+    """The span that a page opens with: the shortest that shows much of what has been heard."""
     day = history.points(name, "life", SPANS["day"])
     if day:
-        return "day" if time.time() - day[0][0] > 900 else "10 min"
+        return "day" if time.time() - day[0][0] > _YOUNG_S else "10 min"
     longer = (span for span in ("month", "year") if history.points(name, "life", SPANS[span]))
     return next(longer, "10 min")
 
@@ -58,16 +62,19 @@ def part_plots(history: History, name: str, part: str, span: Span, known: Baseli
 def _with_gaps(
     points: list[tuple[float, Values]], span: Span
 ) -> tuple[list[str], list[Series], Json, list[Json]]:
-    """Times, columns, the axis and shaded gaps. A line across one would claim what nobody saw."""
+    """Return the times, the columns, the x axis, and a shading for each gap in the points.
+
+    The lines are broken at each gap, since nothing was measured there.
+    """
     now_s, offset_s = time.time(), time.localtime().tm_gmtoff
 
     def on_axis(unix_s: float) -> str:
-        """All in the present zone, since a line would run backwards where the clocks go back."""
+        """Use the present offset throughout, or a line would run back where the clocks did."""
         return time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(unix_s + offset_s))
 
     times_s = [unix_s for unix_s, _ in points]
     steps_s = [later - earlier for earlier, later in pairwise(times_s)]
-    # A device repeats its life no less often than this, and one that takes snapshots has its step.
+    # A gap is well over both the repeats of `life` and the usual step, which is long for snapshots.
     usual_s = median_low([span.step_s, *steps_s])
     longest_s = max(1.5 * REPEAT_S, _GAP_OVER_USUAL_STEP * usual_s)
     rows: list[tuple[float, Values]] = []
@@ -78,7 +85,8 @@ def _with_gaps(
             rows.append((unix_s + span.step_s, [None] * len(values)))
             ends = {"x0": on_axis(unix_s + span.step_s), "x1": on_axis(next_s)}
             gaps.append(shading(_GAP, yref="paper", y0=0, y1=1, **ends))
-    start_s = max(now_s - span.step_s * span.points, min(times_s[0], now_s - 60 * span.step_s))
+    start_s = min(times_s[0], now_s - _FEWEST_STEPS * span.step_s)
+    start_s = max(start_s, now_s - span.points * span.step_s)
     x = {"type": "date", "nticks": 5, "range": [on_axis(start_s), on_axis(max(now_s, times_s[-1]))]}
     columns: list[Series] = list(zip(*(values for _, values in rows), strict=True))
     return [on_axis(unix_s) for unix_s, _ in rows], columns, x, gaps

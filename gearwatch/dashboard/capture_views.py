@@ -21,13 +21,20 @@ from gearwatch.dashboard.views import known_asset, page
 from gearwatch.pages.marks import Marks
 from gearwatch.pages.plot import Json, Plot
 from gearwatch.pages.rendering import local_time
-from gearwatch.pages.signal_plots import Workbench, gear_plots, waveform_plot, waveform_trace
+from gearwatch.pages.signal_plots import (
+    LOWEST_ORDER,
+    Workbench,
+    gear_plots,
+    waveform_plot,
+    waveform_trace,
+)
 from gearwatch.pages.spectra import Band, Lines, Signal
 from gearwatch.pages.waterfall import Ridge, waterfall_plot
 
 _MOST_RIDGES = 30
 _MOST_TO_COMPARE = 500
 _WATERFALL_TOP_HZ = 1000.0
+_USUAL_SHAFT_HZ = 10.0
 _WATERFALLS = {"Envelope spectra": "g RMS", "Spectra": "g RMS", "Velocity spectra": "mm/s RMS"}
 
 
@@ -141,7 +148,7 @@ class CaptureViews:
         return replace(bench, compared=compared), troubles
 
     def _baseline(self, capture: Capture, others: list[Listed]) -> Listed | None:
-        """The first sound one since the device last learned the machine, or the last before."""
+        """The first sound capture since the device last learned, or else the latest before this."""
         since_s = self._follower.readings.baselines(capture.owner)["since_s"]
         sound = [one for one in others if one.state in SOUND_STATES]
         earlier = [one for one in sound if one.unix_s < capture.time.timestamp()]
@@ -209,7 +216,7 @@ def _waterfalls(stored: list[tuple[Capture, Path]], channel: int, bench: Workben
             spectra: list[Lines] = [
                 signal.envelope(band_hz)[0].up_to(top_hz),
                 signal.acceleration,
-                signal.velocity(0.4 * (signal.shaft_hz or 10)).up_to(top_hz),
+                signal.velocity(LOWEST_ORDER * (signal.shaft_hz or _USUAL_SHAFT_HZ)).up_to(top_hz),
             ]
             unit_hz = (signal.shaft_hz or 1) if bench.in_orders else 1
             for own, lines in zip(ridges.values(), spectra, strict=True):

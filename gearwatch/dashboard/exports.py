@@ -57,7 +57,7 @@ class Period(NamedTuple):
 
     @property
     def span(self) -> Span:
-        """The finest that reaches back to its start."""
+        """The finest span that reaches back to the start of the period."""
         age_s = time.time() - self.bounds_s[0]
         return next((s for s in SPANS.values() if s.step_s * s.points >= age_s), SPANS["year"])
 
@@ -95,7 +95,7 @@ class Exports:
         )
 
     def events(self) -> Response:
-        """Of the period if one is given, and else all that are kept."""
+        """The events of the period, or all that are kept if the query gives no period."""
         has_period = "from" in request.args or "to" in request.args
         start_s, end_s = Period.asked().bounds_s if has_period else _ALL_TIME_S
         found = [
@@ -111,7 +111,7 @@ class Exports:
         return _csv("events", _EVENT_COLUMNS, rows)
 
     def trends(self) -> Response:
-        """One asset's has a column for each indicator too. Those of a fleet would not line up."""
+        """One asset's file also has its indicators. A fleet's has none, since they differ."""
         period, assets, columns = Period.asked(), self._assets(), dict(_TREND_COLUMNS)
         span = SPANS.get(asked_span())
         bounds_s = _ALL_TIME_S if span else period.bounds_s
@@ -173,7 +173,7 @@ def _iso(unix_s: float) -> str:
 
 
 def _csv(subject: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> Response:
-    """Streamed, since a fleet's year is large. A spreadsheet runs none of its cells."""
+    """Stream the rows, since a fleet's year is large. No cell can pass for a formula."""
 
     def lines() -> Iterator[str]:
         yield "\ufeff"  # Excel takes a file for UTF-8 only if it starts with this

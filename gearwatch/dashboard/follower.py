@@ -60,7 +60,7 @@ class Follower:
         self.readings = Readings(self.history)
         self.captures = Captures(folder / "captures", captures_mb)
         self.steps: dict[str, Step] = {}
-        """The latest of each device."""
+        """The latest step of an order on each device."""
         self._arrived: list[Incoming] = []
         self._disk_problems: dict[str, str] = {}
         self._commit_at = 0.0
@@ -119,7 +119,7 @@ class Follower:
 
     @contextmanager
     def writing(self, subject: str) -> Iterator[None]:
-        """With a full disk, the live states still show."""
+        """Report a failed write as a problem, so that the live states still show on a full disk."""
         try:
             yield
         except (sqlite3.Error, InputError) as error:

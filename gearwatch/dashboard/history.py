@@ -72,7 +72,7 @@ class History:
         return added.rowcount > 0
 
     def events(self, owner: str, count: int) -> list[bytes]:
-        """Newest first, in the order of arrival, which holds even if a device's clock jumps."""
+        """The payloads, last to arrive first. That order holds even if a device's clock jumps."""
         query = "SELECT payload FROM events WHERE owner = ? ORDER BY rowid DESC LIMIT ?"
         return [payload for (payload,) in self._database.execute(query, (owner, count))]
 
@@ -97,7 +97,7 @@ class History:
         return row and json.loads(row[0])
 
     def add_point(self, owner: str, series: str, unix_s: float, values: Values) -> None:
-        """Up to four values, each averaged with the others of its step."""
+        """Add up to four values. Each is averaged with the others that fall in the same step."""
         self._trends.add(owner, series, unix_s, values)
 
     def points(

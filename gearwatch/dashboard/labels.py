@@ -23,7 +23,7 @@ _ORDER_COLUMNS = {"bpfo": "outer_race", "bpfi": "inner_race", "bsf": "ball", "ft
 
 class Saved(NamedTuple):
     label: str
-    """As it is written."""
+    """As it is written in the table."""
     table: Path
     left_out_s: float
     """How much of the capture another row has already."""
@@ -66,7 +66,7 @@ class Labels:
         return next(iter(alike), None)
 
     def remove(self, capture: Capture, wav: Path) -> Path:
-        """Returns its table. The copy of the samples stays, since other tables may name it."""
+        """Remove the capture's row, and return its table. The WAV stays, as others may name it."""
         with self._lock:
             sheet = Sheet.read_or_start(self.table_for(capture, wav))
             at = sheet.columns.index("file")
@@ -80,7 +80,7 @@ class Labels:
         return sheet.path
 
     def give(self, capture: Capture, wav: Path, text: str) -> Saved:
-        """The samples are copied beside the table."""
+        """Label the capture, and copy its samples to a folder beside the table."""
         label = as_name(text)
         if not 0 < len(label) <= _LONGEST_LABEL or label == UNKNOWN:
             raise InputError(
@@ -173,7 +173,10 @@ def _cells(capture: Capture, geometry: dict[str, object]) -> dict[str, object]:
 
 
 def _new_part(capture: Capture, sheet: Sheet) -> tuple[dict[str, object], float]:
-    """Its cells, and the seconds left out. Shared samples would be on both sides of a split."""
+    """Return the cells that select the samples which no row has yet, and the seconds left out.
+
+    Samples that were in two rows could end up on both sides of a split.
+    """
     first_s, last_s = start_s, end_s = capture.start_s, capture.start_s + capture.duration_s
     for origin, cells in sheet.rows():
         stream, *span = cells.get("stream", "").split() or [""]

@@ -43,7 +43,7 @@ class Readings:
         self._life_s: dict[str, float] = {}
 
     def take(self, owner: str, telemetry: BriefTelemetry, incoming: Incoming) -> None:
-        """The whole of `incoming` is read only when the asset's indicators are due."""
+        """Trend one reading. All of `incoming` is parsed only when its indicators are due."""
         unix_s = telemetry.time.timestamp()
         last_seq, last_s = self._last.get(owner, (telemetry.seq - 1, 0.0))
         if 0 < telemetry.seq <= last_seq and unix_s <= last_s:
@@ -51,7 +51,8 @@ class Readings:
         self._last[owner] = telemetry.seq, unix_s
         if (missing := telemetry.seq - last_seq - 1) > 0:
             text = f"{missing:,} of its readings never arrived"
-            text += f", over {duration_in_words(unix_s - last_s)}" * (unix_s - last_s >= 60)
+            if unix_s - last_s >= 60:
+                text += f", over {duration_in_words(unix_s - last_s)}"
             self._history.add_remark(owner, Remark("hole", f"{last_seq} {last_s}", last_s, text))
         # Only the newest `life` outlasts an outage, so the queued telemetry fills in the others.
         if telemetry.health is not None and abs(unix_s - self._life_s.get(owner, 0.0)) >= REPEAT_S:

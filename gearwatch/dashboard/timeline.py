@@ -37,7 +37,7 @@ def deed_in_words(action: str, mute_s: float | None) -> str:
 
 
 def action_of(step: Step) -> Remark | None:
-    """None for the steps on the way, and for an order that changed nothing."""
+    """The timeline's remark on a finished order. None if it is under way, or changed nothing."""
     unix_s, is_config = step.time.timestamp(), step.action in get_args(ConfigAction)
     if step.step == "rolled_back":
         text = f"A new {'config' if is_config else 'model'} failed, and was rolled back"
@@ -57,7 +57,7 @@ def action_of(step: Step) -> Remark | None:
 def timeline(
     history: History, name: str, now: Fault | None, count: int = EVENTS_KEPT
 ) -> list[Entry]:
-    """Newest first, of the latest `count` events. Events keep the order in which they came."""
+    """The latest `count` events in the order of arrival, newest first, and the remarks between."""
     events = list(map(Event.model_validate_json, history.events(name, count)))
     entries = []
     if now and not (events and _headline(events[0]) == _headline(now)):

@@ -65,7 +65,7 @@ class _Waiting:
         """The step of each span is a multiple of the first one's."""
         self.spans, self.step_s = spans, spans[0].step_s
         self.by_owner: dict[str, dict[tuple[str, int], list[float | None]]] = defaultdict(dict)
-        """For each series and bucket, the count and then the means."""
+        """For each series and bucket, a list of the count and then the means."""
 
     def add(self, owner: str, series: str, unix_s: float, values: Values) -> None:
         own, key = self.by_owner[owner], (series, int(unix_s // self.step_s))

@@ -6,7 +6,7 @@ from agent.messages.findings import Finding
 
 
 def fault_phrase(verdict: Verdict) -> str:
-    """By the names that the payloads use."""
+    """The fault and its component, by the names that the payloads use."""
     component = verdict.findings[0].component if verdict.findings else None
     return f"{verdict.fault or ''}{f' on {component}' if component else ''}"
 
@@ -19,7 +19,7 @@ def what_phrase(verdict: Verdict) -> str:
 
 
 def advice_phrase(verdict: Fault | Event | Capture, life: Life | None = None) -> str:
-    """The device's own advice. Captures, and devices of the first release, carry none."""
+    """The device's own advice, or else advice that is worked out here from the verdict."""
     own = None if isinstance(verdict, Capture) else verdict.advice
     return own or advice(verdict, life, verdict.time.timestamp()) or what_phrase(verdict)
 
@@ -31,7 +31,7 @@ def why_phrase(verdict: Verdict) -> str:
 
 
 def remaining_phrase(life: Life | None) -> str:
-    """From the 10th to the 90th percentile."""
+    """The running time left, from its 10th to its 90th percentile."""
     if life is None or life.remaining_s is None:
         return ""
     left = life.remaining_s

@@ -29,12 +29,13 @@ from gearwatch.fleet.quick_client import QuickClient
 _log = logging.getLogger(__name__)
 
 TICK_S = 0.05
-"""Messages are handled in batches this far apart, since waking for each costs more than it does."""
+"""Messages are handled in batches this far apart. Waking for each one would cost far more CPU."""
 
-_RETRY_S = (0.25, 5.0)
+_FIRST_RETRY_S = 0.25
+_LONGEST_RETRY_S = 5.0
 _PATIENCE_S = 5.0
 _LONGEST_READ_S = 0.1
-_KEPT_S = 30 * 24 * 3600
+_SESSION_EXPIRY_S = 30 * 24 * 3600
 _V5, _V3 = MQTTProtocolVersion.MQTTv5, MQTTProtocolVersion.MQTTv311
 
 
@@ -50,7 +51,7 @@ class Role:
 
     client_id: str
     subscriptions: tuple[tuple[str, int], ...] = ()
-    """Each filter with its QoS."""
+    """Each topic filter, with its QoS."""
     on_message: Callable[[mqtt.MQTTMessage], None] = lambda _: None
     on_change: Callable[[bool], None] = lambda _: None
     """Called with True once it is connected and subscribed, and with False once it is not."""
@@ -59,7 +60,7 @@ class Role:
     persistent: bool = False
     """The broker keeps messages while the subscriber is away, and until `acknowledge`."""
     busy: bool = False
-    """A stream at QoS 0 gains nothing from MQTT 5 or from receipts, and both are slow in paho."""
+    """It carries many messages at QoS 0, so it goes without MQTT 5 and receipts, which are slow."""
     news_only: tuple[str, ...] = ()
     """Those filters whose retained messages are not wanted. Only MQTT 5 can say so."""
 
@@ -73,6 +74,7 @@ class Session:
         self._tick_s = min(tick_s, settings.keepalive_s / 4)
         self._password, self._tls = settings.password(), settings.tls_context()
         self._version = {"5": _V5, "3.1.1": _V3}.get(settings.protocol, _V3 if role.busy else None)
+        """None until the broker has been asked."""
         self._client: mqtt.Client | None = None
         self._will: Will | None = None
         self._answer: ReasonCode | None = None
@@ -83,7 +85,7 @@ class Session:
         self._further_topics: set[str] = set()
 
     async def run(self) -> None:
-        delay_s = _RETRY_S[0]
+        delay_s = _FIRST_RETRY_S
         while True:
             started_at = time.monotonic()
             try:
@@ -91,19 +93,19 @@ class Session:
                 await self._serve(self._version)
             except OSError as error:
                 # Some brokers refuse a message by dropping whoever sent it.
-                at_once = self.ready and time.monotonic() - started_at < _RETRY_S[1]
+                at_once = self.ready and time.monotonic() - started_at < _LONGEST_RETRY_S
                 hint = " If this repeats, check the broker's ACL." if at_once else ""
                 self._report(f"no connection to {self._settings.url}: {error}{hint}")
                 # A broker that restarts without its sessions passes a device's backlog only to
                 # those who are back before the device is, and knocking at a closed port is cheap.
                 if self._role.persistent and error.errno == errno.ECONNREFUSED:
-                    delay_s = _RETRY_S[0]
+                    delay_s = _FIRST_RETRY_S
             finally:
                 self.hang_up()
-            if time.monotonic() - started_at > _RETRY_S[1]:
-                delay_s = _RETRY_S[0]
+            if time.monotonic() - started_at > _LONGEST_RETRY_S:
+                delay_s = _FIRST_RETRY_S
             await asyncio.sleep(delay_s)
-            delay_s = min(2 * delay_s, _RETRY_S[1])
+            delay_s = min(2 * delay_s, _LONGEST_RETRY_S)
 
     def publish(self, topic: str, payload: bytes, qos: int = 0, retain: bool = False) -> bool:
         """Returns whether it was handed to a connection. Nothing is kept for the next one."""
@@ -148,13 +150,13 @@ class Session:
             self._role.on_change(False)
 
     def _cork(self, on: bool) -> None:
-        """On Linux a batch leaves in full packets, and wakes the broker only once."""
+        """On Linux, hold back small writes, so that a batch wakes the broker only once."""
         self._is_corked, connection = on, self._client and self._client.socket()
         if isinstance(connection, socket.socket) and hasattr(socket, "TCP_CORK"):
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, on)
 
     async def _find_version(self) -> MQTTProtocolVersion:
-        """Some older brokers hang on MQTT 5's properties, so ask without them first."""
+        """Try MQTT 5 without any properties, since some older brokers hang on those."""
         try:
             await self._connect(_V5, Role(client_id=""))
         except ProtocolRefusedError:
@@ -183,10 +185,8 @@ class Session:
             manual_ack=role.persistent,
         )
         client.on_connect, client.on_subscribe = self._connected, self._subscribed
-        client.on_message, client.on_publish = (
-            self._received,
-            None if role.busy else self._published,
-        )
+        client.on_message = self._received
+        client.on_publish = None if role.busy else self._published
         client.connect_timeout = _PATIENCE_S
         if self._settings.username:
             client.username_pw_set(self._settings.username, self._password)
@@ -195,7 +195,7 @@ class Session:
         self._answer, self._will = None, role.will()
         if self._will:
             client.will_set(self._will.topic, self._will.payload, 1, self._will.retain)
-        options = _wishes(role) if version == _V5 and role.client_id else {}
+        options = _connect_options(role) if version == _V5 and role.client_id else {}
         address, keepalive_s = self._settings.address, self._settings.keepalive_s
         await asyncio.to_thread(client.connect, *address, keepalive_s, **options)
         self._client, deadline = client, time.monotonic() + _PATIENCE_S
@@ -217,7 +217,7 @@ class Session:
         return self._answer
 
     def _exchange(self, client: mqtt.Client) -> bool:
-        """Returns whether more is waiting. paho reads one packet a call."""
+        """Read packets, which paho does one at a time, and send. Returns whether more may wait."""
         until, before = time.monotonic() + _LONGEST_READ_S, -1
         while before != self._packets and time.monotonic() < until:
             before = self._packets
@@ -272,11 +272,11 @@ def _filters(role: Role, version: MQTTProtocolVersion) -> list[tuple[str, Any]]:
     ]
 
 
-def _wishes(role: Role) -> dict[str, Any]:
+def _connect_options(role: Role) -> dict[str, Any]:
     properties = Properties(PacketTypes.CONNECT)
     # Else Mosquitto sends 20 messages, queues 1,000, and drops the rest of a rush.
     properties.ReceiveMaximum = 2**16 - 1
-    properties.SessionExpiryInterval = _KEPT_S if role.persistent else 0
+    properties.SessionExpiryInterval = _SESSION_EXPIRY_S if role.persistent else 0
     return {"clean_start": not role.persistent, "properties": properties}
 
 

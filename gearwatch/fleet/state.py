@@ -48,10 +48,10 @@ class Asset:
 
     @property
     def condition(self) -> str:
-        """Its state, unless that can no longer be trusted."""
+        """Its state, or `offline` or `stale` if that can no longer be trusted."""
         if self.device.condition == "offline":
             return "offline"
-        # A device whose clock is ahead would stay valid for too long by its own word.
+        # `valid_until` alone would last too long for a device whose clock is ahead.
         unheard = time.monotonic() - self.heard_at > VALID_S
         if self.fault is None or unheard or self.fault.valid_until.timestamp() < time.time():
             return "stale"
@@ -82,7 +82,7 @@ class Asset:
 
     @property
     def urgency(self) -> tuple[float, float, str]:
-        """Lowest first. A machine that stops or goes offline with a finding stays near the top."""
+        """A key that sorts the most urgent first. A finding counts even while it is offline."""
         rank: float = BY_URGENCY.index(self.condition)
         for finding in self.fault.findings if self.fault else ():
             rank = min(rank, BY_URGENCY.index(finding.severity) + 0.5)
@@ -137,7 +137,7 @@ class FleetState:
         return self.take(message, heard_at)
 
     def forget(self, name: str) -> list[str]:
-        """An asset, or a device with all of its assets. Returns the names that went."""
+        """Remove an asset, or a device with all of its assets. Returns the removed names."""
         gone = [own for own, asset in self.assets.items() if name in (own, asset.device.name)]
         for own in gone:
             del self.assets[own]
@@ -151,7 +151,7 @@ class FleetState:
         return self.forget(owner) if kind in (Fault.kind, Status.kind) else []
 
     def doubt_everything(self) -> None:
-        """Everything is stale until it is heard again."""
+        """Mark everything as stale until it is heard again."""
         for device in self.devices.values():
             device.heard_at = -math.inf
         for asset in self.assets.values():

@@ -16,7 +16,7 @@ _BETWEEN_PIECES_S = 3600.0
 
 
 def capture_topics(device: str = "+", asset: str = "+") -> tuple[str, str]:
-    """Of the descriptions, and of their pieces."""
+    """The topic filter for the descriptions of captures, and the one for their pieces."""
     return Capture.topics(device=device, asset=asset), Waveform.topics(device=device, asset=asset)
 
 
@@ -50,7 +50,7 @@ class Assembler:
         return transfer.capture, wav
 
     def topics_to_fetch(self) -> set[str]:
-        """The retained pieces of a few captures whose description came without them."""
+        """Where the broker retains the pieces of a few captures that came without them."""
         topics: set[str] = set()
         for key, transfer in list(self._transfers.items()):
             if transfer.give_up_at and time.monotonic() > transfer.give_up_at:

@@ -31,9 +31,9 @@ def cited_hz(finding: Finding) -> list[float]:
 class Marks:
     frequencies: list[FaultFrequency]
     findings: list[Finding]
-    """Of all channels, since the same part is of interest on each."""
+    """The findings of all channels, since the same part is of interest on each."""
     part: str | None = None
-    """The one that the user asks for."""
+    """The component that the user has asked to mark."""
 
     def of_parts(self, *kinds: str) -> list[FaultFrequency]:
         return [one for one in distinct(self.frequencies) if FAULTS[one.fault].part in kinds]
@@ -43,7 +43,7 @@ class Marks:
         return [f for f in self.findings if (f.evidence.kind in ("envelope", "impacts")) == wanted]
 
     def shown(self, expected: list[FaultFrequency]) -> str | None:
-        """Marks of a sound part would stand on another's peaks by chance, so one must be chosen."""
+        """The one component to mark, since a sound part's marks would meet peaks by chance."""
         components = list(dict.fromkeys(one.component for one in expected))
         wanted = [self.part] if self.part else [finding.component for finding in self.findings]
         if any(wanted):

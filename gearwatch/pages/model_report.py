@@ -121,7 +121,7 @@ def _calibration(confidence: np.ndarray, right: np.ndarray) -> Plot:
 def embedding_map(
     embeddings: Floats, names: list[str], note: str, ringed: np.ndarray | None = None
 ) -> list[Plot]:
-    """Of an even sample of the windows. No plot if they are too few, or all alike."""
+    """Map an even sample of the windows. There is no plot if they are too few, or all alike."""
     shown = np.arange(0, len(names), 1 + len(names) // _MOST_MAPPED)
     if len(shown) < 4 or not np.ptp(embeddings[shown], axis=0).any():
         return []
@@ -144,6 +144,8 @@ def embedding_map(
             "marker": marker,
         }
 
+    # Clusters are named by numbers, and 10 must follow 9.
+    ordered = sorted(set(labels.tolist()), key=lambda name: (len(name) * name.isdigit(), name))
     traces = [
         dots(
             labels == name,
@@ -153,9 +155,7 @@ def embedding_map(
             size=7,
             opacity=0.8,
         )
-        for n, name in enumerate(
-            sorted(set(labels.tolist()), key=lambda name: (len(name) * name.isdigit(), name))
-        )
+        for n, name in enumerate(ordered)
     ]
     if ringed is not None and ringed[shown].any():
         traces.append(dots(ringed[shown], "wrong", color="#000", symbol="circle-open", size=14))

@@ -76,7 +76,7 @@ def render(template: str, **values: object) -> str:
 
 def render_report(template: str, scripts: bool = True, **values: object) -> str:
     """One page that needs no other file and no network. Scripts only add zooming."""
-    names = ["style.css", *["plotly.min.js", "plots.js"] * scripts]
+    names = ["style.css", "plotly.min.js", "plots.js"] if scripts else ["style.css"]
     inlined = {name: STATIC_FILES[name].read_text(encoding="utf-8") for name in names}
     return render(f"reports/{template}", inlined=inlined, **values)
 

@@ -32,6 +32,13 @@ _COMPARED = "rgba(230, 145, 0, 0.55)"
 # The marks' labels need the top of a plot.
 _HEADROOM = 1.45
 _ROOM_BESIDE = 1.1
+# An envelope spectrum shows three harmonics of the highest fault rate, and their sidebands.
+_ENVELOPE_HARMONICS = 3.4
+_USUAL_FAULT_HZ = 300.0
+# A velocity spectrum shows the row of harmonics that looseness makes.
+_SHAFT_HARMONICS = 12
+LOWEST_ORDER = 0.4
+"""A velocity spectrum starts here, so that it shows a line at half of a shaft's speed."""
 _PLAIN_DIGITS = {"exponentformat": "none", "minorloglabels": "complete"}
 
 
@@ -73,7 +80,9 @@ class Workbench:
         own, mean_g = self.signal.envelope(band_hz)
         expected = self.marks.of_parts("bearing", "gear")
         shown = [one for one in expected if one.component == self.marks.shown(expected)] or expected
-        usual_hz = 3.4 * max((one.frequency_hz for one in shown), default=300.0)
+        usual_hz = _ENVELOPE_HARMONICS * max(
+            (f.frequency_hz for f in shown), default=_USUAL_FAULT_HZ
+        )
         top_hz = max(min(usual_hz, own.top_hz), _beyond(cited))
         tallest_hz, rms_g = own.peak(2 * self.signal.resolution_hz, top_hz)
         depth = math.sqrt(2) * rms_g / mean_g if mean_g else 0.0
@@ -92,12 +101,14 @@ class Workbench:
         shafts_hz = [one.frequency_hz for one in self.marks.of_parts("shaft")]
         bands = [f.evidence.band_hz or _VELOCITY_BAND_HZ for f in cited if _is_overall(f)]
         low_hz = min(
-            [_VELOCITY_BAND_HZ[0], *(0.4 * hz for hz in shafts_hz), *(b[0] for b in bands)]
+            [_VELOCITY_BAND_HZ[0], *(LOWEST_ORDER * hz for hz in shafts_hz), *(b[0] for b in bands)]
         )
         # A slow machine's lines crowd the left edge, so what is empty on the right is left out.
         own = self.signal.velocity(low_hz).up_to(_VELOCITY_BAND_HZ[1])
         strong_hz = own.step_hz * np.flatnonzero(own.values >= 0.1 * own.values.max())[-1]
-        usual_hz = max(12 * max(shafts_hz, default=math.inf), _ROOM_BESIDE * strong_hz)
+        usual_hz = max(
+            _SHAFT_HARMONICS * max(shafts_hz, default=math.inf), _ROOM_BESIDE * strong_hz
+        )
         top_hz = max(min(usual_hz, _VELOCITY_BAND_HZ[1]), _beyond(cited), *(b[1] for b in bands))
         return self._plot(
             "Velocity spectrum",
@@ -191,7 +202,7 @@ def waveform_trace(samples: Floats, sample_rate_hz: float, first: int = 0) -> Js
 
 
 def waveform_plot(signal: Signal, unit: str, samples_url: str | None = None) -> Plot:
-    """A long one is fetched again from `samples_url` at each zoom. With none, its end is shown."""
+    """A long signal is fetched from `samples_url` at each zoom, or without one, cut to its end."""
     samples, rate_hz = signal.samples, signal.sample_rate_hz
     first = 0 if samples_url else max(0, len(samples) - MOST_POINTS)
     is_outline = len(samples) - first > MOST_POINTS

@@ -39,7 +39,7 @@ class Lines(NamedTuple):
         return Lines(self.step_hz, self.values[: max(2, round(top_hz / self.step_hz) + 1)])
 
     def thinned(self, most: int) -> "Lines":
-        """The highest of each group, so that every peak keeps its height."""
+        """Reduce to `most` lines. Each is the highest of a group, so peaks keep their height."""
         group = math.ceil(len(self.values) / most)
         starts = np.arange(0, len(self.values), group) - group // 2
         return Lines(self.step_hz * group, np.maximum.reduceat(self.values, starts.clip(0)))
@@ -60,7 +60,7 @@ class Signal:
     sample_rate_hz: float
     window_s: float
     shaft_hz: float | None = None
-    """Of the first shaft."""
+    """The speed of the first shaft."""
     name: str = ""
 
     @property
@@ -81,7 +81,7 @@ class Signal:
         return _welch(self.samples, self.sample_rate_hz, self.resolution_hz)
 
     def velocity(self, low_hz: float) -> Lines:
-        """In mm/s. Integration blows up what lies under `low_hz`, so that reads 0."""
+        """The spectrum in mm/s. It is 0 under `low_hz`, where integration would magnify noise."""
         step_hz, rms_g = self.acceleration
         hz = step_hz * np.arange(len(rms_g))
         kept = np.where(hz >= max(low_hz, 2 * self.resolution_hz), hz, np.inf)

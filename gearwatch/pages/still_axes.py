@@ -30,7 +30,7 @@ class Axis:
             self._high = self._low + 1
 
     def shares(self, values: Any) -> np.ndarray:
-        """From the left, or from the top. What has no value is NaN."""
+        """Each value's place as a share of the axis, from the left or the top. None gives NaN."""
         return self._share(self._numbers(values))
 
     @property

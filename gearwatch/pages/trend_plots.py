@@ -57,7 +57,7 @@ def remaining_plot(
 
 
 def _dotted_line(times: Times, values: Series) -> Json:
-    """A lone value has no line, so it needs a dot."""
+    """A line with a dot at each value, since a value between two gaps would not show otherwise."""
     marker = {"size": 3, "color": INK}
     return line(x=list(times), y=list(values), mode="lines+markers", marker=marker)
 
