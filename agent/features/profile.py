@@ -97,10 +97,10 @@ class Layout:
         rises_db: list[float] = floors_db.dot(averager(floors_db.shape[1])).tolist()
         return rises_db
 
-    def band_rise_db(self, departures_db: Floats, band_hz: tuple[float, float]) -> float:
-        """Of one channel: the largest rise among the floors that reach into a band."""
+    def band_rise_db(self, by_band_db: Floats, band_hz: tuple[float, float]) -> float:
+        """Of one channel's `floors` or `bands`: the largest rise of those that reach into this."""
         first, stop = (bisect_left(self.edges_hz, hz) for hz in band_hz)
-        return float(max([0, *departures_db[self.floors][max(0, first - 1) : stop].tolist()]))
+        return float(max([0, *by_band_db[max(0, first - 1) : stop].tolist()]))
 
     def tone_rise_db(self, departures_db: Floats, component: str | None) -> float:
         """Of one channel: the largest rise among a component's tones."""

@@ -95,9 +95,8 @@ def _rise_db(departures_db: Floats, layout: Layout, standing: list[Finding]) -> 
         if finding.channel >= len(departures_db):  # it was found with another sensor
             continue
         if isinstance(finding.evidence, EnvelopeEvidence):
-            own_db.append(
-                layout.band_rise_db(departures_db[finding.channel], finding.evidence.band_hz)
-            )
+            floors_db = departures_db[finding.channel, layout.floors]
+            own_db.append(layout.band_rise_db(floors_db, finding.evidence.band_hz))
         elif isinstance(finding.evidence, SpectrumEvidence):
             own_db.append(layout.tone_rise_db(departures_db[finding.channel], finding.component))
     return max(*layout.rises_db(departures_db), _OWN_RISE_SHARE * max(own_db))

@@ -246,7 +246,7 @@ class Monitor:
         self.history = stored.history
         self._hold = Hold(self.asset.delays, stored.tracks)
         self._running.coldness = stored.coldness
-        self._recognised = Latch()
+        self._recognised, self._recognised_by = Latch(), self.model.id
 
     def _sense(self, block: Block) -> Cut:
         self._watch.since_window_s = 0.0
@@ -273,6 +273,8 @@ class Monitor:
         departure = history.compare(window, point, self.asset, running.coldness, hold)
         # A model that was trained elsewhere finds every new machine strange, so while the agent
         # learns, the model must first have recognised this one.
+        if self._recognised_by != self.model.id:
+            self._recognised, self._recognised_by = Latch(), self.model.id
         self._recognised.update(prediction.familiar, delays.raise_windows, clear_windows=2**31)
         counts = self.channel_counts or (len(window.block.samples),)
         facts = Facts(

@@ -256,6 +256,8 @@ class Deployment:
         known = [CONFIGURED, *(pushed.model_id for pushed in record.history)]
         if to_model is None and (record.shadow or record.history):
             return len(record.history) - (record.shadow is None)
+        if to_model is None:
+            raise OrderRefusedError(f"{asset} runs the model of its config, and has no earlier one")
         if to_model not in known:
             raise OrderRefusedError(f"{asset} has no such earlier model; it has {', '.join(known)}")
         return len(known) - 1 - known[::-1].index(to_model)

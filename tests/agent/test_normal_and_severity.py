@@ -5,10 +5,12 @@ import json
 import numpy as np
 import pytest
 
+from agent.models.model import Model
 from agent.monitoring.monitor import Monitor
 from agent.monitoring.recordings import asset_of, replay_life
 from firmware_bridge.tables.table import read_table
 from tests.machines import GEARBOX, RATE_HZ, RPM, noise, tone
+from tests.replay import SITE_MODEL
 from tests.rigs import Recorded, Rig, Simulated, real
 
 FINDINGS = {"warning", "alarm"}
@@ -182,3 +184,24 @@ def test_many_regimes_on_many_channels_are_stored_small(built_in):
         rig.run(30, seconds, every_s=10)
     assert len(rig.monitor.history.baselines[0].regimes) >= 110
     assert len(json.dumps(rig.monitor.to_json())) < 400_000
+
+
+def test_loud_impacts_that_keep_exact_time_are_an_alarm(built_in):
+    def seconds(peak_g):
+        since_s = np.arange(RATE_HZ) / RATE_HZ % (1 / 106)
+        rings = peak_g * np.exp(-800 * since_s) * np.sin(2 * np.pi * 3000 * since_s)
+        turning = tone(RPM / 60, 0.02)
+        return np.float32([noise(seed, 0.05) + turning + rings for seed in range(8)])
+
+    rig = Rig(built_in, Simulated(), delays={"learning_s": 0, "learning_windows": 20})
+    rig.run(25, seconds(0))
+    assert rig.run(10, seconds(1.0))[-1] == "alarm"
+    assert rig.results[-1].verdict.fault == "outer_race"
+
+
+def test_a_model_from_elsewhere_that_is_pushed_during_the_learning_warns_of_nothing(built_in):
+    rig = Rig(built_in, Simulated(seed=5))
+    rig.run(8)
+    rig.monitor.model = Model.load(SITE_MODEL)
+    assert set(rig.run(8)) == {"learning"}
+    assert not rig.results[-1].verdict.familiar

@@ -48,7 +48,7 @@ def test_shadow_push_and_rollback_on_a_live_agent(signed, site, broker, subscrib
         assert send("push", site.path).code == 0
         subscriber.expect("/fault", model=site.model.id, state="healthy", baseline=True)
         assert send("rollback").code == 0
-        assert "no such earlier model" in send("rollback").err
+        assert "has no earlier one" in send("rollback").err
     telemetry = subscriber.payloads("/telemetry")
     assert [p["start_s"] for p in telemetry] == list(range(len(telemetry)))
     assert len(subscriber.payloads("/event")) == 2
