@@ -9,7 +9,7 @@ state_dir: state                 # baselines, findings and the outbox
 #   before_s: 3
 #   after_s: 2
 #   store_mb: 200
-#   routine_every_s: 86400       # a capture of normal running this often; null for none
+#   routine_every_s: 86400       # a capture of normal running this often; 0 for none
 # updates:
 #   trusted_keys: [plant.pub]    # without a key, every update is refused
 #   groups: [hall2]

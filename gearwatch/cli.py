@@ -86,6 +86,10 @@ def _parser(chosen: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="gearwatch", description="Gearbox and bearing condition monitoring."
     )
+    if chosen == "--version":
+        from importlib.metadata import version  # it takes as long to load as all of --help
+
+        parser.add_argument("--version", action="version", version=version("gearwatch"))
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary)

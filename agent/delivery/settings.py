@@ -38,6 +38,7 @@ class MqttSettings(Settings):
         parts = urlsplit(url)
         if parts.scheme not in _DEFAULT_PORTS or not parts.hostname or parts.port == 0:
             raise ValueError(f"expected mqtt://HOST[:PORT] or mqtts://HOST[:PORT], not '{url}'")
+        parts.hostname.encode("idna")  # as the resolver will; this raises a ValueError
         return url
 
     @model_validator(mode="after")

@@ -50,7 +50,8 @@ class TerminalView:
             if self._is_news(message, (message.state, message.fault)):
                 return _line(message)
         elif isinstance(message, Life) and message.remaining_s:
-            octave = math.frexp(message.remaining_s.p50)[1]  # news when it halves or doubles
+            # It is news when it halves or doubles, until it is too short to be told apart.
+            octave = math.frexp(max(message.remaining_s.p90, 32.0))[1]
             if self._is_news(message, octave):
                 left = remaining_phrase(message)
                 return plain(f"{_clock(message)} {message.owner} has {left} left")

@@ -1,6 +1,7 @@
 import subprocess
 import sys
 import time
+from importlib.metadata import version
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -241,3 +242,8 @@ def test_the_example_configs_are_valid_and_show_the_defaults():
     assert load_settings(TrainingSettings, CONFIGS / "train.yaml") == TrainingSettings()
     asset = load_settings(AgentConfig, CONFIGS / "agent.yaml").assets["gearbox1"]
     assert (asset.limits, asset.delays) == (type(asset.limits)(), type(asset.delays)())
+
+
+def test_the_version_is_the_installed_one():
+    said = subprocess.check_output([sys.executable, "-m", "gearwatch", "--version"], text=True)
+    assert said.strip() == version("gearwatch")
