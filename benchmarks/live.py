@@ -19,7 +19,6 @@ from tests.machines import MOTOR, RPM, Machine
 from tests.processes import AgentProcess, Mosquitto, Subscriber
 
 RATE_HZ = 25_600
-WARM_UP_S = 6
 DISTINCT_S = 5
 SENDS_A_SECOND = 50
 TRIAXIAL = ("horizontal", "vertical", "axial")
@@ -63,7 +62,9 @@ def frames_for(counts):
     return frames_of(counts, per_frame, rate_hz=RATE_HZ)
 
 
-def live_agent(folder, seconds, assets, channels_each=1, model=None, faults=(), machine=MOTOR):
+def live_agent(
+    folder, seconds, assets, channels_each=1, model=None, faults=(), machine=MOTOR, warm_up_s=6
+):
     turning = Machine(machine | {"rpm": RPM, "rpm_range": None}, 1, RATE_HZ, channels_each)
     signal = to_counts(turning.samples(DISTINCT_S, *faults))
     counts = np.concatenate([np.roll(signal, RATE_HZ * n, axis=1) for n in range(assets)])
@@ -82,13 +83,13 @@ def live_agent(folder, seconds, assets, channels_each=1, model=None, faults=(), 
             for n in range(assets)
         }
         sender = threading.Thread(
-            target=stream, args=(server, frames, WARM_UP_S + seconds, sent_at)
+            target=stream, args=(server, frames, warm_up_s + seconds, sent_at)
         )
         sender.start()
         agent = AgentProcess(folder, broker.url, config, updates={"trusted_keys": ["plant.pub"]})
         started = time.monotonic()
         with agent.start(stderr=subprocess.DEVNULL):
-            while len(sent_at) < (WARM_UP_S + 0.9) * SENDS_A_SECOND:
+            while len(sent_at) < (warm_up_s + 0.9) * SENDS_A_SECOND:
                 time.sleep(0.02)
             before = Usage.of(agent.process.pid)
             sender.join()
@@ -98,7 +99,7 @@ def live_agent(folder, seconds, assets, channels_each=1, model=None, faults=(), 
     delays_s = [
         m.timestamp - sent_at[math.ceil(end_s * SENDS_A_SECOND - 0.01) - 1]
         for m, end_s in zip(heard, ends_s, strict=True)
-        if WARM_UP_S < end_s <= WARM_UP_S + seconds - 1
+        if warm_up_s < end_s <= warm_up_s + seconds - 1
     ]
     statuses = [status for status in subscriber.payloads("/status") if status["online"]]
     return [
@@ -115,17 +116,19 @@ def live_agent(folder, seconds, assets, channels_each=1, model=None, faults=(), 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=int, default=30, help="for each row")
-    parser.add_argument("--assets", type=int, nargs="*", default=[1, 64, 256, 384, 512])
+    parser.add_argument("--assets", type=int, nargs="*", default=[1, 64, 256, 384])
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         model = Path(scratch) / "site.gwm"
         model.write_bytes(quickly_trained(Machine(rate_hz=RATE_HZ)))
         worst = {"model": model, "faults": ["outer_race"]}
+        stages = {"assets": 1, "channels_each": 6, "machine": THREE_STAGES}
         runs = {str(count): {"assets": count} for count in arguments.assets} | {
             "1, trained model, faulty": {"assets": 1, **worst},
             "64, trained model, all faulty": {"assets": 64, **worst},
             "16 of 4 channels": {"assets": 16, "channels_each": 4},
-            "Three stages, 6 channels": {"assets": 1, "channels_each": 6, "machine": THREE_STAGES},
+            "Three stages, at first": stages,
+            "Three stages, once its slowest part is checked": stages | {"warm_up_s": 30},
         }
         header = [
             "Assets",
