@@ -19,7 +19,7 @@ from tests.machines import MOTOR, RPM, Machine
 from tests.processes import AgentProcess, Mosquitto, Subscriber
 
 RATE_HZ = 25_600
-DISTINCT_S = 5
+LOOP_S = 5
 SENDS_A_SECOND = 50
 TRIAXIAL = ("horizontal", "vertical", "axial")
 THREE_STAGES = {
@@ -38,14 +38,14 @@ THREE_STAGES = {
 }
 
 
-def stream(server, frames, seconds, sent_at):
+def stream(server, frames, distinct_s, seconds, sent_at):
     """In real time, noting when each send has left."""
     connection = server.accept()[0]
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    started, sends = time.monotonic(), DISTINCT_S * SENDS_A_SECOND
+    started, sends = time.monotonic(), distinct_s * SENDS_A_SECOND
     per_send = len(frames) // sends
     for tick in range(seconds * SENDS_A_SECOND):
-        offset, first = tick // sends * DISTINCT_S * RATE_HZ, tick % sends * per_send
+        offset, first = tick // sends * distinct_s * RATE_HZ, tick % sends * per_send
         wire = b"".join(
             frame._replace(first_sample=frame.first_sample + offset).encode()
             for frame in frames[first : first + per_send]
@@ -66,7 +66,9 @@ def live_agent(
     folder, seconds, assets, channels_each=1, model=None, faults=(), machine=MOTOR, warm_up_s=6
 ):
     turning = Machine(machine | {"rpm": RPM, "rpm_range": None}, 1, RATE_HZ, channels_each)
-    signal = to_counts(turning.samples(DISTINCT_S, *faults))
+    # Many assets share a short loop, to save memory. A slow shaft's long span would hear it repeat.
+    distinct_s = LOOP_S if assets > 1 else warm_up_s + seconds
+    signal = to_counts(turning.samples(distinct_s, *faults))
     counts = np.concatenate([np.roll(signal, RATE_HZ * n, axis=1) for n in range(assets)])
     frames, sent_at = frames_for(counts), []
     generate_keys(folder / "plant")
@@ -83,7 +85,7 @@ def live_agent(
             for n in range(assets)
         }
         sender = threading.Thread(
-            target=stream, args=(server, frames, warm_up_s + seconds, sent_at)
+            target=stream, args=(server, frames, distinct_s, warm_up_s + seconds, sent_at)
         )
         sender.start()
         agent = AgentProcess(folder, broker.url, config, updates={"trusted_keys": ["plant.pub"]})
@@ -127,8 +129,7 @@ def main():
             "1, trained model, faulty": {"assets": 1, **worst},
             "64, trained model, all faulty": {"assets": 64, **worst},
             "16 of 4 channels": {"assets": 16, "channels_each": 4},
-            "Three stages, at first": stages,
-            "Three stages, once its slowest part is checked": stages | {"warm_up_s": 30},
+            "Three stages, 6 channels": stages | {"warm_up_s": 30},
         }
         header = [
             "Assets",
