@@ -154,9 +154,8 @@ class Outbox:
 
     def acknowledge(self, message: Outgoing) -> None:
         with self._lock:
-            if (
-                self._renumbered and message in self._renumbered
-            ):  # it goes again, under its new number
+            # One that was renumbered is sent again, under its new number.
+            if self._renumbered and message in self._renumbered:
                 self._renumbered.remove(message)
             elif message.lane and not self._unsaved[message.lane].pop(message.number, None):
                 self._acknowledged[message.lane].add(message.number)

@@ -4,8 +4,6 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
 from agent.detectors.contract import Facts
 from agent.detectors.rivals import shares_of_rivals
 from agent.features.profile import LEVEL
@@ -108,9 +106,7 @@ def _has_grown_loud(facts: Facts, suspect: Suspect) -> bool:
     if facts.departure is None:
         return False
     departures_db = facts.departure.over_start_db[suspect.channel]
-    # Impacts that keep exact time, as a tooth's do, make only lines and lift no floor.
-    rises_db = np.maximum(departures_db[window.layout.floors], departures_db[window.layout.bands])
-    own_db = window.layout.band_rise_db(rises_db, suspect.band_hz)
+    own_db = window.layout.band_rise_db(window.layout.by_band_db(departures_db), suspect.band_hz)
     component = suspect.signature.component
     # A spall gets quieter as its edges wear smooth, but it has not healed.
     if any(f.severity == "alarm" and f.component == component for f in facts.standing):

@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from statistics import fmean
 
-import numpy as np
-
 from agent.detectors.change import has_risen
 from agent.detectors.contract import Facts
 from agent.features.profile import LEVEL, Layout
@@ -53,6 +51,5 @@ def find(facts: Facts) -> Iterator[Finding]:
 
 
 def _by_band(departures_db: Floats, layout: Layout) -> list[float]:
-    """A failure may bring tones as well as noise, so each band's floor or level counts."""
-    rises_db = np.maximum(departures_db[layout.floors], departures_db[layout.bands])
-    return [db if db > 0 else 0.0 for db in rises_db.tolist()]
+    """Falls count as zero."""
+    return [db if db > 0 else 0.0 for db in layout.by_band_db(departures_db).tolist()]

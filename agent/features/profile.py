@@ -97,8 +97,15 @@ class Layout:
         rises_db: list[float] = floors_db.dot(averager(floors_db.shape[1])).tolist()
         return rises_db
 
+    def by_band_db(self, departures_db: Floats) -> Floats:
+        """Of one channel: each band's floor or its level, whichever has risen more.
+
+        A fault may bring lines as well as noise, and lines lift no floor.
+        """
+        return np.maximum(departures_db[self.floors], departures_db[self.bands])
+
     def band_rise_db(self, by_band_db: Floats, band_hz: tuple[float, float]) -> float:
-        """Of one channel's `floors` or `bands`: the largest rise of those that reach into this."""
+        """Of a rise for each band: the largest among those that reach into `band_hz`."""
         first, stop = (bisect_left(self.edges_hz, hz) for hz in band_hz)
         return float(max([0, *by_band_db[max(0, first - 1) : stop].tolist()]))
 

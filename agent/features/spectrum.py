@@ -141,7 +141,7 @@ def quick_length_from(count: int) -> int:
 def amplitudes(rows: Floats) -> Bins:
     """Each row's transform over its length. With any other scaling, NumPy goes through doubles.
 
-    SciPy's transforms are no quicker here, and loading them takes 30 MB.
+    SciPy's transforms are only a little quicker, and loading them takes 30 MB.
     """
     return np.asarray(np.fft.rfft(rows, norm="forward"), np.complex64)
 

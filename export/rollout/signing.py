@@ -15,7 +15,7 @@ from firmware_bridge.errors import InputError
 def generate_keys(stem: Path) -> tuple[Path, Path]:
     """Write STEM.key, which only its owner can read, and STEM.pub. Raises InputError."""
     if not stem.name:
-        raise InputError(f"'{stem}' is a folder; give the keys a name, such as plant")
+        raise InputError(f"a pair of keys takes a name, such as plant, not the folder '{stem}'")
     private, public = (stem.with_name(stem.name + suffix) for suffix in (".key", ".pub"))
     for path in (private, public):
         if path.exists():

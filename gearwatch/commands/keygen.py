@@ -4,7 +4,6 @@ import argparse
 from pathlib import Path
 
 from export.rollout.signing import generate_keys
-from firmware_bridge.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -12,7 +11,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    if not arguments.output.name:
-        raise InputError(f"-o takes a name for the keys, such as plant, not {arguments.output}")
     private, public = generate_keys(arguments.output)
     print(f"Keep {private} secret. List {public} under updates.trusted_keys on each device.")

@@ -148,7 +148,7 @@ def test_the_demo_catches_its_fault_through_the_embedded_broker():
     pytest.importorskip("amqtt")
     command = [sys.executable, "-m", "gearwatch", "demo", "--seconds", "6"]
     output = subprocess.run(command, capture_output=True, text=True, timeout=300, check=True)
-    assert output.stdout.index("healthy") < output.stdout.rindex("outer_race on input.drive_end")
+    assert output.stdout.index("healthy") < output.stdout.index("outer_race on input.drive_end")
     assert "The dashboard is at http://127.0.0.1:" in output.stdout
     assert "Traceback" not in output.stderr
 
